@@ -1,0 +1,29 @@
+"""Differentiation and state: all that differs between TensorFlow, JAX and PyTorch.
+
+`tensorflow.py` documents each function; the other two files supply the same ones.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+import keras
+
+if TYPE_CHECKING:
+    from keras_calgan.backend import tensorflow as _current
+elif keras.backend.backend() in ("tensorflow", "jax", "torch"):
+    _current = importlib.import_module(f"{__name__}.{keras.backend.backend()}")
+else:
+    raise ImportError(
+        f"keras_calgan cannot train on the {keras.backend.backend()} backend. "
+        "Set KERAS_BACKEND to tensorflow, jax or torch."
+    )
+
+discriminator_gradients = _current.discriminator_gradients
+generator_pass = _current.generator_pass
+input_gradient = _current.input_gradient
+apply_gradients = _current.apply_gradients
+compile_function = _current.compile_function
+sum_over_steps = _current.sum_over_steps
+is_tracing = _current.is_tracing
+has_accelerator = _current.has_accelerator
+Replicas = _current.Replicas

@@ -1,0 +1,130 @@
+"""JAX: pure functions of the variables' values. `tensorflow.py` documents each function."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import keras
+
+from keras_calgan.backend.single_replica import SingleReplica
+
+Variables = Sequence[keras.Variable]
+Loss = Callable[..., tuple[Any, Any]]
+Updates = dict[int, Any]
+
+
+def _values(variables: Variables) -> list:
+    return [variable.value for variable in variables]
+
+
+def _run(
+    function: Callable[[], Any], state: Variables, weights: Variables = (), values: Sequence = ()
+) -> tuple[Any, Updates]:
+    """Runs `function` with `weights` set to `values`. Returns what it assigned, by position."""
+    # A scope does not inherit from the one around it, so the whole state is mapped anew.
+    mapping = [*zip(state, _values(state), strict=True), *zip(weights, values, strict=True)]
+    with keras.StatelessScope(mapping, collect_losses=True) as scope:
+        before = _values(state)
+        result = function()
+    after = map(scope.get_current_value, state)
+    return result, {i: new for i, new in enumerate(after) if new is not before[i]}
+
+
+def _assign(state: Variables, updates: Updates) -> None:
+    for position, value in updates.items():
+        state[position].assign(value)
+
+
+def _gradient(loss: Callable[[Any], Any], inputs: Any, state: Variables) -> tuple[Any, Any]:
+    def flattened(inputs: Any) -> tuple[Any, Any]:
+        (value, extras), updates = loss(inputs)
+        return value, (extras, updates)
+
+    gradients, (extras, updates) = jax.grad(flattened, has_aux=True)(inputs)
+    _assign(state, updates)
+    return gradients, extras
+
+
+def discriminator_gradients(loss: Loss, weights: Variables, state: Variables) -> tuple[list, Any]:
+    return _gradient(lambda values: _run(loss, state, weights, values), _values(weights), state)
+
+
+def generator_pass(
+    generate: Callable[[], Any], weights: Variables, state: Variables
+) -> tuple[Any, Callable[[Loss], tuple[list, Any]]]:
+    outputs, pull_back, updates = jax.vjp(
+        lambda values: _run(generate, state, weights, values), _values(weights), has_aux=True
+    )
+    _assign(state, updates)
+
+    def gradients(loss: Loss) -> tuple[list, Any]:
+        cotangent, extras = _gradient(lambda x: _run(lambda: loss(x), state), outputs, state)
+        return pull_back(cotangent)[0], extras
+
+    return outputs, gradients
+
+
+def input_gradient(function: Callable[[Any], Any], inputs: Any, state: Variables = ()) -> Any:
+    return _gradient(lambda x: _run(lambda: (function(x).sum(), None), state), inputs, state)[0]
+
+
+def apply_gradients(optimizer: Any, gradients: list, weights: Variables) -> None:
+    # `apply` would leak a tracer out of the loss-scaled optimizer's `cond`.
+    new_weights, new_slots = optimizer.stateless_apply(
+        _values(optimizer.variables), gradients, _values(weights)
+    )
+    _assign([*weights, *optimizer.variables], dict(enumerate([*new_weights, *new_slots])))
+
+
+def compile_function(
+    function: Callable[..., Any], state: Variables, jit: bool = False, eager: bool = False
+) -> Callable[..., Any]:
+    def pure(values: list, *arrays: Any) -> tuple[Any, Updates]:
+        return _run(lambda: function(*arrays), state, state, values)
+
+    compiled = jax.jit(pure)
+
+    def call(*arrays: Any) -> Any:
+        with jax.disable_jit(eager):
+            result, updates = compiled(_values(state), *arrays)
+        _assign(state, updates)
+        return result
+
+    return call
+
+
+def sum_over_steps(step: Callable[[Any], Any], count: Any, size: int, state: Variables) -> Any:
+    def body(index: Any, carry: tuple[list, Any]) -> tuple[list, Any]:
+        values, total = carry
+        result, updates = _run(lambda: step(index), state, state, values)
+        return [updates.get(i, value) for i, value in enumerate(values)], total + result
+
+    values, total = jax.lax.fori_loop(0, count, body, (_values(state), jax.numpy.zeros(size)))
+    _assign(state, dict(enumerate(values)))
+    return total
+
+
+def is_tracing(tensor: Any) -> bool:
+    return isinstance(tensor, jax.core.Tracer)
+
+
+def has_accelerator() -> bool:
+    return jax.default_backend() != "cpu"
+
+
+class Replicas(SingleReplica):
+    """One program, which XLA splits along the batch axis of a `keras.distribution`."""
+
+    def __init__(self) -> None:
+        self._distribution = keras.distribution.distribution()
+        if self._distribution is not None:
+            mesh = self._distribution.device_mesh
+            self.batch_divisor = mesh.shape[
+                mesh.axis_names.index(self._distribution.batch_dim_name)
+            ]
+
+    def shard(self, batch: Any) -> Any:
+        if self._distribution is None:
+            return batch
+        layout = self._distribution.get_data_layout(batch.shape)
+        return keras.distribution.distribute_tensor(batch, layout)

@@ -1,0 +1,471 @@
+"""`CalibratedGAN`: the Keras surface of the library."""
+
+import json
+import random
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_calgan import backend, priors
+from keras_calgan.arguments import whole_number
+from keras_calgan.batching import BatchedFunction
+from keras_calgan.configurable import register
+from keras_calgan.data.labels import class_indices
+from keras_calgan.data.sources import Batch, Source, as_source, select_fields, to_numpy
+from keras_calgan.data.survey import Survey, survey
+from keras_calgan.data.units import Units, parse_range
+from keras_calgan.networks import calling, dense
+from keras_calgan.sampling import Sampler, StandaloneGenerator, generate_in_units
+from keras_calgan.training import defaults, inputs
+from keras_calgan.training.averaging import Average
+from keras_calgan.training.loop import Loop
+from keras_calgan.training.optimizers import PlayerOptimizers, Updater
+from keras_calgan.training.options import Options, refuse_misplaced
+from keras_calgan.training.players import Players
+from keras_calgan.training.progress import Progress
+from keras_calgan.training.step import Step
+
+FORMAT_VERSION = 1
+
+
+@register
+class CalibratedGAN(keras.Model):
+    """Cal-GAN: a maximum-likelihood discriminator, and a generator that descends an f-divergence.
+
+    Example:
+        ```python
+        model = keras_calgan.CalibratedGAN()
+        model.compile(divergence="rkl")
+        model.fit(images, epochs=10)
+        samples = model.sample(64, seed=0)
+        ```
+
+    Args:
+        generator: Maps noise to examples. Leave both networks out to have them chosen at the first
+            `fit`.
+        discriminator: Maps examples to logits, with no final activation.
+        seed: Seeds noise, dropout, the order of examples and the weights of chosen networks.
+        num_classes: Makes the model conditional. Both networks then take `[inputs, labels]`.
+        prior: `"normal"`, `"uniform"` or a `priors.Prior`.
+        data_range: `"auto"`, `(low, high)`, or `None` to pass data to the networks unchanged.
+        average_decay: The decay of the generator's moving average, or `None` for no average.
+        architecture: Which function of `networks` builds the networks, if you give none.
+        class_names: A name for each class. By default, those of the training data.
+    """
+
+    def __init__(
+        self,
+        generator: keras.Model | None = None,
+        discriminator: keras.Model | None = None,
+        *,
+        seed: int | None = None,
+        num_classes: int | None = None,
+        prior: Any = "normal",
+        data_range: Any = "auto",
+        average_decay: float | None = 0.999,
+        architecture: str | None = None,
+        class_names: Sequence[str] | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name=name, dtype="float32")
+        if average_decay is not None and not 0 <= average_decay < 1:
+            raise ValueError(
+                f"`average_decay` must be in [0, 1) or None. Received: {average_decay}"
+            )
+        if architecture not in (None, *defaults.ARCHITECTURES):
+            raise ValueError(
+                f"Unknown architecture: {architecture!r}. Use {', '.join(defaults.ARCHITECTURES)}."
+            )
+        # `keras.utils.set_random_seed` seeds Python's generator, and so this one.
+        self.seed = random.randrange(2**31) if seed is None else whole_number("seed", seed, 0)
+        self.num_classes = None if num_classes is None else whole_number("num_classes", num_classes)
+        self.prior = priors.get(prior)
+        self.data_range: Any = parse_range(data_range)
+        self.average_decay = average_decay
+        self.architecture = architecture
+        self.class_names = None if class_names is None else list(class_names)
+        self.units: Units | None = None
+        self.options: Options | None = None
+        self.generator = self.discriminator = self.optimizer = None
+        self._replicas = backend.Replicas()
+        self._loop: Loop | None = None
+        self.progress = Progress(self.seed, self.num_classes)
+        if generator is not None or discriminator is not None:
+            self._attach(generator, discriminator)
+
+    def _attach(self, generator: Any, discriminator: Any) -> None:
+        self._players = Players(generator, discriminator, self.num_classes)
+        self.generator, self.discriminator = generator, discriminator
+        self._average = None
+        if self.average_decay is not None:
+            self._average = Average(self._players, self.average_decay, self.prior, self.progress)
+        self._sampled = self._average.network if self._average else generator
+        self._sampler = Sampler(self._sampled, self._players, self.prior, self.progress)
+        self._score = BatchedFunction(
+            lambda x, y: calling.score(discriminator, x, y), discriminator
+        )
+        self.built = True
+
+    def build(self, input_shape: Sequence[int | None]) -> None:
+        """Chooses networks for batches of data of this shape. `fit` does that by itself."""
+        if self.generator is not None:
+            return
+        shape: Any = tuple(input_shape[1:]) or (1,)
+        self.architecture = self.architecture or defaults.architecture_for(shape)
+        outputs = self.options.objective.outputs if self.options else 1
+        with self._replicas.scope():
+            builder = defaults.ARCHITECTURES[self.architecture]
+            self._attach(
+                *builder(shape, num_classes=self.num_classes, outputs=outputs, seed=self.seed)
+            )
+        if self.options is not None:
+            self._build_optimizers(self.options)
+
+    def compile(
+        self,
+        *,
+        divergence: Any = "rkl",
+        objective: Any = "calibrated",
+        generator_optimizer: Any = None,
+        discriminator_optimizer: Any = None,
+        discriminator_steps: int = 1,
+        update: str = "alternating",
+        penalties: Any = "auto",
+        augmentation: Any = "auto",
+        jit_compile: bool | str = "auto",
+        steps_per_execution: int | str = "auto",
+        run_eagerly: bool = False,
+        **misplaced: Any,
+    ) -> None:
+        """Sets how the model trains. Compiling again keeps the weights and renews the optimizers.
+
+        Args:
+            divergence: What the generator minimises: a name, a config or a `Divergence`.
+            objective: The pair of losses: a name, a config or an `Objective`.
+            generator_optimizer: A Keras optimizer. The default is an Adam that suits the networks.
+            discriminator_optimizer: Likewise.
+            discriminator_steps: Its steps per generator step, each on fresh examples and noise.
+            update: With `"alternating"` the generator's gradient passes through the updated
+                discriminator; with `"simultaneous"`, through the one before the update.
+            penalties: A list of `penalties.Penalty` objects or names, `None` or `"auto"`.
+            augmentation: An `augmentation.Augmentation`, `"adaptive"`, `None` or `"auto"`. Auto
+                regularises only networks that the model chose itself, on small sets of images.
+            jit_compile: Whether TensorFlow uses XLA. JAX always does, and PyTorch never.
+            steps_per_execution: Steps in one compiled call. `"auto"` takes many where that is
+                faster, unless a callback needs to see every batch.
+            run_eagerly: Runs the step uncompiled, for debugging.
+        """
+        refuse_misplaced(misplaced)
+        options = Options(
+            divergence, objective, generator_optimizer, discriminator_optimizer,
+            discriminator_steps, update, penalties, augmentation,
+            jit_compile, steps_per_execution, run_eagerly,
+        )  # fmt: skip
+        if self.generator is not None:
+            self._build_optimizers(options)
+        self.options, self._loop, self.compiled = options, None, True
+        self.run_eagerly, self.jit_compile = run_eagerly, False
+
+    def _build_optimizers(self, options: Options) -> None:
+        self._players.check_objective(options.objective)
+        with self._replicas.scope():
+            optimizers = defaults.optimizers(options, self.architecture)
+            self._updaters = Updater.pair(self._players, *optimizers)
+            self.optimizer = PlayerOptimizers(*(updater.optimizer for updater in self._updaters))
+        options.generator_optimizer, options.discriminator_optimizer = self.optimizer.optimizers
+
+    def train_step(self, data: Any) -> dict[str, Any]:
+        """Takes one step of Algorithm 2 on `x` or `(x, labels)`, in the networks' range.
+
+        The step is in `training/step.py`; its two `GradientTape`s are in `backend/tensorflow.py`.
+        """
+        return self._current_loop().step.train(*select_fields(data))
+
+    def test_step(self, data: Any) -> dict[str, Any]:
+        """Returns the logs for one batch in the networks' range, and changes nothing."""
+        return self._current_loop().step.test(*select_fields(data))
+
+    def fit(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        epochs: int = 1,
+        verbose: Any = "auto",
+        callbacks: Any = None,
+        validation_split: float = 0.0,
+        validation_data: Any = None,
+        shuffle: bool = True,
+        class_weight: Any = None,
+        sample_weight: Any = None,
+        initial_epoch: int = 0,
+        steps_per_epoch: int | None = None,
+        validation_steps: int | None = None,
+        validation_batch_size: int | None = None,
+        validation_freq: int | list[int] = 1,
+    ) -> keras.callbacks.History:
+        """Trains on an array, a `tf.data.Dataset`, a `PyDataset` or an iterator of batches.
+
+        The arguments are Keras' own. `y` holds class labels, `batch_size` is 64 by default, and
+        data starts over when `steps_per_epoch` asks for more than it has.
+        """
+        inputs.check_targets(
+            y, self.num_classes, class_weight=class_weight, sample_weight=sample_weight
+        )
+        if steps_per_epoch is not None:
+            whole_number("steps_per_epoch", steps_per_epoch)
+        source = self._source(x, y, batch_size)
+        if validation_split and validation_data is None:
+            source, validation_data = inputs.split_off_validation(source, validation_split)
+        data = self._adopt(source)
+        if validation_data is not None:
+            held_out = self._source(validation_data, None, validation_batch_size or data.batch_size)
+            held_out_batch = self._inspect(held_out).batch_size
+        loop = self._current_loop()
+
+        def validate(epoch: int, callbacks: Any) -> dict[str, float]:
+            if validation_data is None or not inputs.is_due(epoch, validation_freq):
+                return {}
+            logs = loop.evaluate(held_out, held_out_batch, validation_steps, callbacks, 0)
+            return {f"val_{name}": value for name, value in logs.items()}
+
+        history = loop.fit(
+            source, data.batch_size, epochs, initial_epoch, steps_per_epoch, shuffle,
+            callbacks, verbose, validate,
+        )  # fmt: skip
+        self._refresh_average()
+        return history
+
+    def evaluate(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        verbose: Any = "auto",
+        sample_weight: Any = None,
+        steps: int | None = None,
+        callbacks: Any = None,
+        return_dict: bool = False,
+    ) -> Any:
+        """Returns the mean logs of `test_step`, in the order of `metrics_names`."""
+        inputs.check_targets(y, self.num_classes, sample_weight=sample_weight)
+        source = self._source(x, y, batch_size)
+        batch_size = self._adopt(source).batch_size
+        logs = self._current_loop().evaluate(source, batch_size, steps, callbacks, verbose)
+        return logs if return_dict else [logs[name] for name in self.metrics_names]
+
+    def train_on_batch(self, x: Any, y: Any = None, return_dict: bool = False) -> Any:
+        """Takes one step on a batch in the data's units."""
+        size = -(-len(x) // self._compiled_options().discriminator_steps)
+        history = self.fit(x, y, size, verbose=0, shuffle=False).history
+        logs = {name: values[0] for name, values in history.items()}
+        return logs if return_dict else [logs[name] for name in self.metrics_names]
+
+    def test_on_batch(self, x: Any, y: Any = None, return_dict: bool = False) -> Any:
+        """Returns the logs for a batch in the data's units."""
+        return self.evaluate(x, y, len(x), verbose=0, return_dict=return_dict)
+
+    @property
+    def metrics_names(self) -> list[str]:
+        return ["loss", "generator_loss", "discriminator_loss", "divergence"]
+
+    def _source(self, data: Any, labels: Any = None, batch_size: int | None = None) -> Source:
+        shape = None if self.generator is None else self._players.example_shape
+        return as_source(data, batch_size, labels, shape)
+
+    def _adopt(self, source: Source) -> Survey:
+        """Settles, on first sight of the data, all that was left to be chosen from it."""
+        options = self._compiled_options()
+        data = self._inspect(source)
+        if self.generator is None:
+            self.build((None, *data.shape))
+        if self.units is None:
+            self.units = self._choose_units(data)
+        if self.num_classes and len(source.class_names or ()) == self.num_classes:
+            self.class_names = self.class_names or list(source.class_names or ())
+        shape = self._players.example_shape
+        self.options = defaults.regularized(options, self.architecture, shape, data.size)
+        for updater in self._updaters:
+            updater.check_current()
+        return data
+
+    def _inspect(self, source: Source) -> Survey:
+        data = survey(source, brief=self.units is not None and self._loop is not None)
+        if self.generator is not None:
+            self._players.check_data_shape(data.shape or (1,))
+        if self.units is not None:
+            self.units.check_scale(data)
+        if self.num_classes:
+            self._class_indices(data.labels, source.class_names)
+        return data
+
+    def _choose_units(self, data: Survey) -> Units:
+        players = self._players
+        standardize = players.generator.name == dense.GENERATOR_NAME
+        return Units.choose(
+            data, self.data_range, players.example_shape, players.generator_range, standardize
+        )
+
+    def _compiled_options(self) -> Options:
+        if self.options is None:
+            raise ValueError('Call `model.compile()` first, for example with `divergence="rkl"`.')
+        return self.options
+
+    def _current_loop(self) -> Loop:
+        if self._loop is None:
+            options = self._compiled_options()
+            self._require_networks()
+            options = defaults.regularized(options, None, self._players.example_shape, None)
+            with self._replicas.scope():
+                parts = (self._updaters, self.prior, self.progress, self._average, self._replicas)
+                self._loop = Loop(self, Step(self._players, options, *parts), self._to_network)
+        return self._loop
+
+    def _to_network(self, examples: np.ndarray, labels: Any) -> Batch:
+        units = self.units or self._choose_units(survey(as_source(examples)))
+        return units.to_network(examples), self._class_indices(labels) if self.num_classes else None
+
+    def _class_indices(self, labels: Any, names: Sequence[str] | None = None) -> np.ndarray:
+        if self.num_classes is None:
+            raise ValueError("`labels` needs a conditional model: create it with `num_classes`.")
+        return class_indices(labels, self.num_classes, self.class_names, names)
+
+    def _require_networks(self) -> None:
+        if self.generator is None:
+            raise ValueError("The networks are chosen from the data. Call `model.fit(data)` first.")
+
+    def _refresh_average(self) -> None:
+        self._require_networks()
+        if self._average is not None:
+            self._average.refresh()
+
+    @property
+    def average_generator(self) -> keras.Model:
+        """The network behind `sample`, `predict` and `export`: the generator's moving average."""
+        self._refresh_average()
+        return self._sampled
+
+    @property
+    def _output_units(self) -> Units:
+        shape = self._players.example_shape
+        return self.units or Units(shape, "float32", shape)
+
+    def sample(
+        self,
+        count: int | None = None,
+        seed: int | None = None,
+        labels: Any = None,
+    ) -> np.ndarray:
+        """Returns generated examples, in the shape, range and dtype that `fit` was given.
+
+        Args:
+            count: How many. It may be left out when `labels` has one entry for each.
+            seed: The same seed gives the same examples.
+            labels: For a conditional model: one class, or one for each example, by index or by
+                name. By default, classes are drawn as often as training saw them.
+        """
+        return np.concatenate(list(self.sample_batches(count, seed, labels)))
+
+    def sample_batches(
+        self,
+        count: int | None = None,
+        seed: int | None = None,
+        labels: Any = None,
+    ) -> Iterator[np.ndarray]:
+        """Yields what `sample` returns a batch at a time, so that memory stays flat."""
+        self._refresh_average()
+        if count is None and labels is not None:
+            count = len(np.atleast_1d(to_numpy(labels)))
+        count = whole_number("count", count)
+        labels = self._labels_for(count, labels)
+        rng = np.random.default_rng(None if seed is None else whole_number("seed", seed, 0))
+        plan = self._sampler.plan(count, labels, rng, self._sampler.batch_size)
+        return (self._output_units.from_network(self._sampler.draw(*batch, rng)) for batch in plan)
+
+    def _labels_for(self, count: int, labels: Any) -> np.ndarray | None:
+        if labels is None:
+            return None
+        indices = self._class_indices(to_numpy(labels))
+        if len(indices) not in (1, count):
+            raise ValueError(
+                f"Give one label, or one for each of {count}. Received {len(indices)}."
+            )
+        return np.broadcast_to(indices, (count,))
+
+    def logits(self, x: Any, labels: Any = None) -> np.ndarray:
+        """Returns the raw discriminator's output for examples in the data's units."""
+        self._require_networks()
+        source = self._source(
+            x, self._labels_for(len(x), labels) if labels is not None else None, 4096
+        )
+        self._inspect(source)
+        return np.concatenate(
+            [self._score(*self._to_network(*batch)) for batch in source.batches()]
+        )
+
+    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        self._require_networks()
+        if not backend.is_tracing(keras.tree.flatten(inputs)[0]):
+            self._refresh_average()
+        return super().__call__(inputs, *args, **kwargs)
+
+    def call(self, inputs: Any) -> Any:
+        """Maps noise, or `[noise, labels]`, to float examples in the data's units."""
+        return generate_in_units(self._sampled, self._output_units, inputs)
+
+    def predict(self, *args: Any, **kwargs: Any) -> Any:
+        """Maps noise, or `[noise, labels]`, to float examples in the data's units."""
+        self._refresh_average()
+        return super().predict(*args, **kwargs)
+
+    def export(self, filepath: Any, format: str = "tf_saved_model", **kwargs: Any) -> None:
+        """Exports the average generator alone, in the data's units. It runs without this package."""
+        generator = StandaloneGenerator(self.average_generator, self._output_units, self._players)
+        kwargs.setdefault("input_signature", generator.signature())
+        generator.export(filepath, format, **kwargs)
+
+    def get_config(self) -> dict[str, Any]:
+        names = (
+            "generator", "discriminator", "seed", "num_classes", "prior", "data_range",
+            "average_decay", "architecture", "name",
+        )  # fmt: skip
+        config = keras.saving.serialize_keras_object({name: getattr(self, name) for name in names})
+        return config | {"format_version": FORMAT_VERSION}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> "CalibratedGAN":
+        config = dict(config)
+        if (version := config.pop("format_version")) > FORMAT_VERSION:
+            raise ValueError(f"The model has format {version}. Upgrade keras_calgan to open it.")
+        config = keras.saving.deserialize_keras_object(config, custom_objects)
+        # Keras builds the networks later, just before it calls `build_from_config`.
+        model = cls(**(config | {"generator": None, "discriminator": None}))
+        model.generator, model.discriminator = config["generator"], config["discriminator"]
+        return model
+
+    def get_build_config(self) -> dict[str, Any] | None:
+        return None if self.generator is None else {"has_networks": True}
+
+    def build_from_config(self, config: dict[str, Any]) -> None:
+        self._attach(self.generator, self.discriminator)
+
+    def get_compile_config(self) -> dict[str, Any]:
+        return {} if self.options is None else self.options.get_config()
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        self.compile(**keras.saving.deserialize_keras_object(config))
+
+    def save_own_variables(self, store: Any) -> None:
+        # Kept with the weights, so that `save_weights` and `BackupAndRestore` carry them too.
+        facts = {"units": self.units and self.units.get_config(), "class_names": self.class_names}
+        store["facts"] = np.frombuffer(json.dumps(facts).encode(), "uint8")
+
+    def load_own_variables(self, store: Any) -> None:
+        facts = json.loads(np.array(store["facts"]).tobytes())
+        self.units = facts["units"] and Units.from_config(facts["units"])
+        self.class_names = facts["class_names"]
+        self.predict_function = None  # It holds the old units as constants.
+        if self.generator is not None and self._average is not None:
+            self._average.stale = False

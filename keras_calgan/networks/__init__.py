@@ -1,0 +1,7 @@
+"""Ready-made pairs of networks. Each function returns `(generator, discriminator)`."""
+
+from keras_calgan.networks.convolutional import small_cnn, standard_cnn
+from keras_calgan.networks.dense import mlp
+from keras_calgan.networks.residual import resnet
+
+__all__ = ["mlp", "resnet", "small_cnn", "standard_cnn"]

@@ -1,0 +1,54 @@
+"""Learning what a user's network does by trying it, since its layers may be anything."""
+
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_calgan import backend
+from keras_calgan.networks import calling
+
+
+def _trial(network: keras.Model, conditional: bool, training: bool) -> Any:
+    """Returns a function of inputs and a shift of every bias, which leaves no trace."""
+
+    def run(inputs: Any, shift: Any) -> Any:
+        with calling.scratch_state(network):
+            for weight in network.weights:
+                if len(weight.shape) == 1 and "variance" not in weight.name:
+                    weight.assign(weight + ops.cast(shift, weight.dtype))
+            labels = ops.zeros((inputs.shape[0],), "int32") if conditional else None
+            return calling.call(network, inputs, labels, training)
+
+    # TensorFlow is quicker to run a few calls than to trace them.
+    eager = keras.backend.backend() == "tensorflow"
+    compiled = backend.compile_function(run, network.variables, eager=eager)
+    return lambda inputs, shift=0: ops.convert_to_numpy(compiled(inputs, np.float32(shift)))
+
+
+def _noise(count: int, shape: tuple[int, ...]) -> np.ndarray:
+    return np.random.default_rng(0).normal(size=(count, *shape)).astype("float32")
+
+
+def output_range(
+    network: keras.Model, shape: tuple[int, ...], conditional: bool
+) -> tuple[float, float] | None:
+    """Returns (0, 1) for a network that ends in a sigmoid, (-1, 1) for tanh, and else `None`."""
+    run, inputs = _trial(network, conditional, training=False), _noise(4, shape)
+    outputs = np.stack([run(inputs), run(1e3 * inputs, 50), run(-1e3 * inputs, -50)])
+    outputs = outputs[~np.isnan(outputs)]
+    if not outputs.any() or np.abs(outputs).max() > 1:
+        return None
+    if outputs.min() >= 0:
+        return (0.0, 1.0) if outputs.min() < 1e-3 or outputs.max() > 0.999 else None
+    return (-1.0, 1.0) if np.abs(outputs).max() > 0.999 else None
+
+
+def mixes_examples(network: keras.Model, shape: tuple[int, ...], conditional: bool) -> bool:
+    """Whether, in training, an example's output depends on the rest of its batch."""
+    if any("moving" in weight.name for weight in network.weights):
+        return True
+    run, inputs = _trial(network, conditional, training=True), _noise(4, shape)
+    others_changed = np.concatenate([inputs[:1], 3 * inputs[1:] + 1])
+    return not np.array_equal(run(inputs)[0], run(others_changed)[0])

@@ -1,0 +1,1 @@
+"""The training step, and what it takes to run it."""

@@ -1,0 +1,104 @@
+"""The moving average of the generator."""
+
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_calgan import backend
+from keras_calgan.keras_internals import all_layers, seed_states
+from keras_calgan.networks import calling
+from keras_calgan.priors import Prior
+from keras_calgan.training.players import Players
+from keras_calgan.training.progress import Progress
+
+_STATISTICS_BATCHES = 8
+
+
+class Average:
+    """A copy of the generator whose weights trail the generator's.
+
+    Averaged weights were never run, so no batch norm statistics fit them. `refresh` measures
+    those when the copy is next used, which keeps the cost out of training.
+    """
+
+    def __init__(self, players: Players, decay: float, prior: Prior, progress: Progress) -> None:
+        self._players, self._decay, self._prior, self._progress = players, decay, prior, progress
+        self.network = _clone(players.generator)
+        self._pairs = list(zip(self.network.weights, players.generator.weights, strict=True))
+        for weight in self.network.weights:
+            weight.trainable = False
+        self._batch_norms = [
+            layer
+            for layer in all_layers(self.network)
+            if isinstance(layer, keras.layers.BatchNormalization) and layer.trainable
+        ]
+        for layer in self._batch_norms:
+            layer.momentum = 0.0  # One call then leaves that batch's statistics.
+        self._measure = backend.compile_function(self._statistics, self.network.variables)
+        self.stale = True
+
+    def update(self) -> None:
+        """Moves the copy towards the generator. Called once in each training step."""
+        step = ops.cast(self._progress.step, "float32")
+        # Early on, the average covers about the last tenth of the run.
+        rate = 1 - ops.minimum(self._decay, step / (step + 9))
+        for average, weight in self._pairs:
+            if weight.trainable:
+                average.assign(average + ops.cast(rate, weight.dtype) * (weight - average))
+        self.stale = True
+
+    def refresh(self) -> None:
+        """Brings all that is not averaged up to date."""
+        if not self.stale:
+            return
+        untrained = self._progress.steps_done == 0
+        for average, weight in self._pairs:
+            if untrained or not weight.trainable:
+                average.assign(weight)
+        if untrained:
+            return
+        self.stale = False
+        if self._batch_norms:
+            batches = [self._measure(*self._inputs(i)) for i in range(_STATISTICS_BATCHES)]
+            for weight, *values in zip(self._state(), *batches, strict=True):
+                weight.assign(np.mean([ops.convert_to_numpy(value) for value in values], axis=0))
+
+    def _state(self) -> list[keras.Variable]:
+        return [
+            v for layer in self._batch_norms for v in (layer.moving_mean, layer.moving_variance)
+        ]
+
+    def _inputs(self, index: int) -> tuple[Any, Any]:
+        count = 2048 if calling.is_light(self.network) else 128
+        noise = self._prior.sample((count, *self._players.latent_shape), index)
+        if not self._players.conditional:
+            return noise, None
+        shares = self._progress.class_shares()
+        return noise, np.random.default_rng(index).choice(len(shares), count, p=shares).astype(
+            "int32"
+        )
+
+    def _statistics(self, noise: Any, labels: Any) -> list[Any]:
+        with calling.scratch_state(self.network):
+            for stream, state in enumerate(seed_states(self.network)):
+                state.assign(np.array([stream, 0]))
+            calling.call(self.network, noise, labels, training=True)
+            return [ops.convert_to_tensor(weight) for weight in self._state()]
+
+
+def _clone(generator: keras.Model) -> keras.Model:
+    try:
+        # The generator is already running here, so its Lambda layers are trusted.
+        classes = {type(layer).__name__: type(layer) for layer in all_layers(generator)}
+        config = keras.saving.serialize_keras_object(generator)
+        clone = keras.saving.deserialize_keras_object(config, classes, safe_mode=False)
+    except Exception as error:
+        raise ValueError(
+            "Cannot copy the generator to keep its average. Give its custom layers a "
+            "`get_config` and register them with `keras.saving.register_keras_serializable`, "
+            "or pass `average_decay=None`."
+        ) from error
+    clone.name = f"average_{generator.name}"
+    return clone

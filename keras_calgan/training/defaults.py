@@ -1,0 +1,66 @@
+"""What the library chooses when the user does not: networks, optimizers and regularisation."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import keras
+
+from keras_calgan import networks
+from keras_calgan.augmentation import Augmentation
+from keras_calgan.training.options import Options
+
+ARCHITECTURES: dict[str, Callable[..., tuple[keras.Model, keras.Model]]] = {
+    "mlp": networks.mlp,
+    "small_cnn": networks.small_cnn,
+    "standard_cnn": networks.standard_cnn,
+    "resnet": networks.resnet,
+}
+# Adam's rate for the generator and for the discriminator, then its two betas.
+_PAPER = (2e-4, 2e-4, 0.5, 0.999)
+_ADAM = {
+    "mlp": (1e-3, 1e-3, 0.5, 0.99),
+    "small_cnn": (1e-3, 1e-3, 0.5, 0.99),
+    "resnet": (2e-4, 4e-4, 0.0, 0.9),
+}
+SMALL_DATA = 5_000
+
+
+def architecture_for(shape: tuple[int, ...]) -> str:
+    """The name of the networks that suit examples of this shape."""
+    if len(shape) == 3 and shape[0] <= 4 < min(shape[1:]):
+        raise ValueError(
+            f"Images of shape {shape} seem to have their channels first. Move them last, "
+            "with `numpy.moveaxis(images, 1, -1)`."
+        )
+    return "small_cnn" if len(shape) in (2, 3) else "mlp"
+
+
+def optimizers(options: Options, architecture: str | None) -> tuple[Any, Any]:
+    """The generator's and the discriminator's optimizer: the user's, or else a fitting Adam."""
+    *rates, beta_1, beta_2 = _ADAM.get(architecture or "", _PAPER)
+    given = (options.generator_optimizer, options.discriminator_optimizer)
+    generator, discriminator = (
+        optimizer or keras.optimizers.Adam(rate, beta_1, beta_2, epsilon=1e-8)
+        for optimizer, rate in zip(given, rates, strict=True)
+    )
+    return generator, discriminator
+
+
+def regularized(
+    options: Options, architecture: str | None, shape: tuple[int, ...], size: int | None
+) -> Options:
+    """Settles "auto" penalties and augmentation. A user's own networks get neither."""
+    is_picture = len(shape) == 3
+    small = architecture is not None and is_picture and size is not None and size <= SMALL_DATA
+    augmentation, penalties = options.augmentation, options.penalties
+    if augmentation == "auto":
+        augmentation = Augmentation() if small else None
+    if penalties == "auto":
+        penalties = []
+    if augmentation is not None and not is_picture:
+        raise ValueError(
+            f"Augmentation needs images of shape (height, width, channels). Received: {shape}. "
+            "Pass `augmentation=None`."
+        )
+    return dataclasses.replace(options, augmentation=augmentation, penalties=penalties)

@@ -1,0 +1,96 @@
+"""The two players' optimizers, shown to Keras' callbacks as one."""
+
+from typing import Any, Self
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_calgan import backend
+from keras_calgan.keras_internals import all_layers
+from keras_calgan.training.players import Players
+
+
+class Updater:
+    """One player's optimizer, built on the weights that were trainable at `compile`."""
+
+    def __init__(self, network: keras.Model, optimizer: Any, name: str) -> None:
+        self.network = network
+        self.weights = list(network.trainable_weights)
+        if optimizer.built:  # It holds the moments of another player, or of an earlier `compile`.
+            optimizer = type(optimizer).from_config(optimizer.get_config())
+        half = any(layer.compute_dtype == "float16" for layer in all_layers(network))
+        if half and not isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
+            optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
+        optimizer.name = name
+        optimizer.build(self.weights)
+        optimizer.built = True
+        self.optimizer = optimizer
+
+    @classmethod
+    def pair(cls, players: Players, generator: Any, discriminator: Any) -> tuple[Self, Self]:
+        """Returns the generator's updater and the discriminator's, given their optimizers."""
+        return (
+            cls(players.generator, generator, "generator"),
+            cls(players.discriminator, discriminator, "discriminator"),
+        )
+
+    def apply(self, gradients: list) -> None:
+        """Takes one step."""
+        if self.weights:
+            backend.apply_gradients(self.optimizer, gradients, self.weights)
+
+    def check_current(self) -> None:
+        """Refuses to train weights other than those that the optimizer was built on."""
+        if list(map(id, self.weights)) != list(map(id, self.network.trainable_weights)):
+            raise ValueError(
+                f"Layers of the {self.optimizer.name} were frozen or thawed since `compile`. "
+                "Call `compile` again."
+            )
+
+
+class PlayerOptimizers(keras.optimizers.Optimizer):
+    """What `model.optimizer` is. Setting its rate sets both players', keeping their ratio.
+
+    Attributes:
+        generator: The generator's optimizer, whose rate and iterations this one reports.
+        discriminator: The discriminator's optimizer.
+    """
+
+    def __init__(self, generator: Any, discriminator: Any) -> None:
+        super().__init__(learning_rate=0.0, name="players")
+        self.generator, self.discriminator = generator, discriminator
+        self._rate_ratio = 1.0
+        self.built = True
+
+    @property
+    def optimizers(self) -> list[Any]:
+        return [self.generator, self.discriminator]
+
+    @property
+    def variables(self) -> list[keras.Variable]:
+        return [*self.generator.variables, *self.discriminator.variables]
+
+    @property
+    def iterations(self) -> Any:
+        return self.generator.iterations
+
+    @property
+    def learning_rate(self) -> Any:
+        return self.generator.learning_rate
+
+    @learning_rate.setter
+    def learning_rate(self, rate: Any) -> None:
+        rates = [float(ops.convert_to_numpy(player.learning_rate)) for player in self.optimizers]
+        if rates[0] > 0:  # A rate of 0 says nothing about the ratio.
+            self._rate_ratio = rates[1] / rates[0]
+        self.generator.learning_rate = rate
+        is_number = not callable(rate)
+        self.discriminator.learning_rate = rate * self._rate_ratio if is_number else rate
+
+    def save_own_variables(self, store: Any) -> None:
+        # Keras finds the two optimizers among the attributes, and saves each by itself.
+        store["rate_ratio"] = np.array(self._rate_ratio)
+
+    def load_own_variables(self, store: Any) -> None:
+        self._rate_ratio = float(np.array(store["rate_ratio"]))
