@@ -2,14 +2,36 @@
 
 from keras_calgan import (
     augmentation,
+    callbacks,
     data,
+    density_ratio,
     divergences,
+    evaluation,
     layers,
     networks,
     objectives,
     penalties,
+    plots,
     priors,
+    runs,
 )
 from keras_calgan.model import CalibratedGAN
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "CalibratedGAN",
+    "augmentation",
+    "callbacks",
+    "data",
+    "density_ratio",
+    "divergences",
+    "evaluation",
+    "layers",
+    "networks",
+    "objectives",
+    "penalties",
+    "plots",
+    "priors",
+    "runs",
+]

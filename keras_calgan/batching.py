@@ -16,9 +16,8 @@ class BatchedFunction:
 
     def __init__(self, function: Callable[[Any, Any], Any], *networks: keras.Model) -> None:
         self.batch_size = 4096 if calling.is_light(*networks) else 256
-        self._function = function
-        self._state = [variable for network in networks for variable in network.variables]
-        self._compiled: dict[int, Callable[..., Any]] = {}
+        state = [variable for network in networks for variable in network.variables]
+        self._compiled = backend.compile_function(function, state)
 
     def __call__(self, inputs: np.ndarray, labels: np.ndarray | None = None) -> np.ndarray:
         outputs = []
@@ -27,10 +26,6 @@ class BatchedFunction:
             # Padding to a power of 4 bounds both the compilations and the wasted work.
             size = 4 ** (((count - 1).bit_length() + 1) // 2)
             rows = slice(start, start + size) if count == size else start + np.arange(size) % count
-            if size not in self._compiled:
-                self._compiled[size] = backend.compile_function(
-                    lambda *batch: self._function(*batch), self._state
-                )
-            result = self._compiled[size](inputs[rows], None if labels is None else labels[rows])
+            result = self._compiled(inputs[rows], None if labels is None else labels[rows])
             outputs.append(ops.convert_to_numpy(result)[:count])
         return np.concatenate(outputs)

@@ -8,18 +8,21 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_calgan import backend, priors
+from keras_calgan import backend, divergences, exporting, priors
 from keras_calgan.arguments import whole_number
 from keras_calgan.batching import BatchedFunction
 from keras_calgan.configurable import register
-from keras_calgan.data.labels import class_indices
-from keras_calgan.data.sources import Batch, Source, as_source, select_fields, to_numpy
-from keras_calgan.data.survey import Survey, survey
-from keras_calgan.data.units import Units, parse_range
-from keras_calgan.networks import calling, dense
-from keras_calgan.sampling import Sampler, StandaloneGenerator, generate_in_units
+from keras_calgan.data.sources import Source, select_fields, to_numpy
+from keras_calgan.data.survey import Survey
+from keras_calgan.data.units import Units
+from keras_calgan.density_ratio import CalibrationReport, DivergenceEstimate, refinement
+from keras_calgan.density_ratio.calibration import Calibration
+from keras_calgan.density_ratio.examples import Examples, collect
+from keras_calgan.networks import calling
+from keras_calgan.sampling import Sampler
 from keras_calgan.training import defaults, inputs
 from keras_calgan.training.averaging import Average
+from keras_calgan.training.intake import Intake
 from keras_calgan.training.loop import Loop
 from keras_calgan.training.optimizers import PlayerOptimizers, Updater
 from keras_calgan.training.options import Options, refuse_misplaced
@@ -74,39 +77,59 @@ class CalibratedGAN(keras.Model):
             raise ValueError(
                 f"`average_decay` must be in [0, 1) or None. Received: {average_decay}"
             )
-        if architecture not in (None, *defaults.ARCHITECTURES):
-            raise ValueError(
-                f"Unknown architecture: {architecture!r}. Use {', '.join(defaults.ARCHITECTURES)}."
-            )
         # `keras.utils.set_random_seed` seeds Python's generator, and so this one.
         self.seed = random.randrange(2**31) if seed is None else whole_number("seed", seed, 0)
         self.num_classes = None if num_classes is None else whole_number("num_classes", num_classes)
         self.prior = priors.get(prior)
-        self.data_range: Any = parse_range(data_range)
         self.average_decay = average_decay
-        self.architecture = architecture
-        self.class_names = None if class_names is None else list(class_names)
-        self.units: Units | None = None
+        self.architecture = defaults.check_architecture(architecture, generator)
         self.options: Options | None = None
-        self.generator = self.discriminator = self.optimizer = None
+        self.generator: Any = None
+        self.discriminator: Any = None
+        self.optimizer: Any = None
+        self.progress = Progress(self.seed, self.num_classes)
+        self._intake = Intake(data_range, self.num_classes, class_names)
         self._replicas = backend.Replicas()
         self._loop: Loop | None = None
-        self.progress = Progress(self.seed, self.num_classes)
+        self._average: Average | None = None
+        self._calibration: Calibration | None = None
         if generator is not None or discriminator is not None:
             self._attach(generator, discriminator)
 
     def _attach(self, generator: Any, discriminator: Any) -> None:
-        self._players = Players(generator, discriminator, self.num_classes)
+        self._players = self._intake.players = Players(generator, discriminator, self.num_classes)
         self.generator, self.discriminator = generator, discriminator
-        self._average = None
         if self.average_decay is not None:
             self._average = Average(self._players, self.average_decay, self.prior, self.progress)
         self._sampled = self._average.network if self._average else generator
-        self._sampler = Sampler(self._sampled, self._players, self.prior, self.progress)
+        self._sampler = Sampler(
+            self._sampled, self._players, self.prior, self.progress, self._intake
+        )
         self._score = BatchedFunction(
             lambda x, y: calling.score(discriminator, x, y), discriminator
         )
         self.built = True
+
+    @property
+    def units(self) -> Units | None:
+        """The shape, dtype and range of the data, once the model has seen some."""
+        return self._intake.units
+
+    @property
+    def class_names(self) -> list[str] | None:
+        """The name of each class, if they have names."""
+        return self._intake.class_names
+
+    @property
+    def latent_shape(self) -> tuple[int, ...]:
+        """The shape of the noise for one example."""
+        self._require_networks()
+        return self._players.latent_shape
+
+    @property
+    def steps_done(self) -> int:
+        """The number of generator steps so far, over all calls of `fit`."""
+        return self.progress.steps_done
 
     def build(self, input_shape: Sequence[int | None]) -> None:
         """Chooses networks for batches of data of this shape. `fit` does that by itself."""
@@ -171,8 +194,12 @@ class CalibratedGAN(keras.Model):
     def _build_optimizers(self, options: Options) -> None:
         self._players.check_objective(options.objective)
         with self._replicas.scope():
-            optimizers = defaults.optimizers(options, self.architecture)
-            self._updaters = Updater.pair(self._players, *optimizers)
+            generator, discriminator = defaults.adams(self.architecture)
+            self._updaters = Updater.pair(
+                self._players,
+                options.generator_optimizer or generator,
+                options.discriminator_optimizer or discriminator,
+            )
             self.optimizer = PlayerOptimizers(*(updater.optimizer for updater in self._updaters))
         options.generator_optimizer, options.discriminator_optimizer = self.optimizer.optimizers
 
@@ -216,13 +243,15 @@ class CalibratedGAN(keras.Model):
         )
         if steps_per_epoch is not None:
             whole_number("steps_per_epoch", steps_per_epoch)
-        source = self._source(x, y, batch_size)
+        source = self._intake.source(x, y, batch_size)
         if validation_split and validation_data is None:
             source, validation_data = inputs.split_off_validation(source, validation_split)
         data = self._adopt(source)
         if validation_data is not None:
-            held_out = self._source(validation_data, None, validation_batch_size or data.batch_size)
-            held_out_batch = self._inspect(held_out).batch_size
+            held_out = self._intake.source(
+                validation_data, None, validation_batch_size or data.batch_size
+            )
+            held_out_batch = self._intake.inspect(held_out).batch_size
         loop = self._current_loop()
 
         def validate(epoch: int, callbacks: Any) -> dict[str, float]:
@@ -251,7 +280,7 @@ class CalibratedGAN(keras.Model):
     ) -> Any:
         """Returns the mean logs of `test_step`, in the order of `metrics_names`."""
         inputs.check_targets(y, self.num_classes, sample_weight=sample_weight)
-        source = self._source(x, y, batch_size)
+        source = self._intake.source(x, y, batch_size)
         batch_size = self._adopt(source).batch_size
         logs = self._current_loop().evaluate(source, batch_size, steps, callbacks, verbose)
         return logs if return_dict else [logs[name] for name in self.metrics_names]
@@ -271,42 +300,20 @@ class CalibratedGAN(keras.Model):
     def metrics_names(self) -> list[str]:
         return ["loss", "generator_loss", "discriminator_loss", "divergence"]
 
-    def _source(self, data: Any, labels: Any = None, batch_size: int | None = None) -> Source:
-        shape = None if self.generator is None else self._players.example_shape
-        return as_source(data, batch_size, labels, shape)
-
     def _adopt(self, source: Source) -> Survey:
         """Settles, on first sight of the data, all that was left to be chosen from it."""
         options = self._compiled_options()
-        data = self._inspect(source)
+        data = self._intake.inspect(source, brief=self.units is not None and options.is_settled)
         if self.generator is None:
             self.build((None, *data.shape))
-        if self.units is None:
-            self.units = self._choose_units(data)
-        if self.num_classes and len(source.class_names or ()) == self.num_classes:
-            self.class_names = self.class_names or list(source.class_names or ())
+        self._intake.learn(source, data)
         shape = self._players.example_shape
         self.options = defaults.regularized(options, self.architecture, shape, data.size)
+        if self.options is not options:
+            self._loop = None
         for updater in self._updaters:
             updater.check_current()
         return data
-
-    def _inspect(self, source: Source) -> Survey:
-        data = survey(source, brief=self.units is not None and self._loop is not None)
-        if self.generator is not None:
-            self._players.check_data_shape(data.shape or (1,))
-        if self.units is not None:
-            self.units.check_scale(data)
-        if self.num_classes:
-            self._class_indices(data.labels, source.class_names)
-        return data
-
-    def _choose_units(self, data: Survey) -> Units:
-        players = self._players
-        standardize = players.generator.name == dense.GENERATOR_NAME
-        return Units.choose(
-            data, self.data_range, players.example_shape, players.generator_range, standardize
-        )
 
     def _compiled_options(self) -> Options:
         if self.options is None:
@@ -315,22 +322,15 @@ class CalibratedGAN(keras.Model):
 
     def _current_loop(self) -> Loop:
         if self._loop is None:
-            options = self._compiled_options()
             self._require_networks()
-            options = defaults.regularized(options, None, self._players.example_shape, None)
+            shape = self._players.example_shape
+            options = defaults.regularized(self._compiled_options(), None, shape, None)
+            parts = (self._updaters, self.prior, self.progress, self._average, self._replicas)
             with self._replicas.scope():
-                parts = (self._updaters, self.prior, self.progress, self._average, self._replicas)
-                self._loop = Loop(self, Step(self._players, options, *parts), self._to_network)
+                self._loop = Loop(
+                    self, Step(self._players, options, *parts), self._intake.to_network
+                )
         return self._loop
-
-    def _to_network(self, examples: np.ndarray, labels: Any) -> Batch:
-        units = self.units or self._choose_units(survey(as_source(examples)))
-        return units.to_network(examples), self._class_indices(labels) if self.num_classes else None
-
-    def _class_indices(self, labels: Any, names: Sequence[str] | None = None) -> np.ndarray:
-        if self.num_classes is None:
-            raise ValueError("`labels` needs a conditional model: create it with `num_classes`.")
-        return class_indices(labels, self.num_classes, self.class_names, names)
 
     def _require_networks(self) -> None:
         if self.generator is None:
@@ -347,16 +347,12 @@ class CalibratedGAN(keras.Model):
         self._refresh_average()
         return self._sampled
 
-    @property
-    def _output_units(self) -> Units:
-        shape = self._players.example_shape
-        return self.units or Units(shape, "float32", shape)
-
     def sample(
         self,
         count: int | None = None,
         seed: int | None = None,
         labels: Any = None,
+        refine: bool | int = False,
     ) -> np.ndarray:
         """Returns generated examples, in the shape, range and dtype that `fit` was given.
 
@@ -365,45 +361,109 @@ class CalibratedGAN(keras.Model):
             seed: The same seed gives the same examples.
             labels: For a conditional model: one class, or one for each example, by index or by
                 name. By default, classes are drawn as often as training saw them.
+            refine: After `calibrate`, picks each example from this many candidates by their
+                density ratio. `True` means 20. The cost grows in proportion.
         """
-        return np.concatenate(list(self.sample_batches(count, seed, labels)))
+        return np.concatenate(list(self.sample_batches(count, seed, labels, refine)))
 
     def sample_batches(
         self,
         count: int | None = None,
         seed: int | None = None,
         labels: Any = None,
+        refine: bool | int = False,
     ) -> Iterator[np.ndarray]:
         """Yields what `sample` returns a batch at a time, so that memory stays flat."""
         self._refresh_average()
-        if count is None and labels is not None:
-            count = len(np.atleast_1d(to_numpy(labels)))
-        count = whole_number("count", count)
-        labels = self._labels_for(count, labels)
-        rng = np.random.default_rng(None if seed is None else whole_number("seed", seed, 0))
-        plan = self._sampler.plan(count, labels, rng, self._sampler.batch_size)
-        return (self._output_units.from_network(self._sampler.draw(*batch, rng)) for batch in plan)
+        candidates = refinement.candidate_count(refine)
+        calibration = self._current_calibration() if refine else None
+        return self._sampler.batches(count, seed, labels, candidates, calibration)
 
-    def _labels_for(self, count: int, labels: Any) -> np.ndarray | None:
-        if labels is None:
-            return None
-        indices = self._class_indices(to_numpy(labels))
-        if len(indices) not in (1, count):
-            raise ValueError(
-                f"Give one label, or one for each of {count}. Received {len(indices)}."
-            )
-        return np.broadcast_to(indices, (count,))
+    def generate(self, noise: Any, labels: Any = None) -> np.ndarray:
+        """Like `sample`, for noise of your own."""
+        self._refresh_average()
+        if labels is not None or self.num_classes:
+            labels = np.resize(self._intake.class_indices(labels), len(noise))
+        return self._sampler.from_noise(to_numpy(noise).astype("float32"), labels)
 
     def logits(self, x: Any, labels: Any = None) -> np.ndarray:
         """Returns the raw discriminator's output for examples in the data's units."""
         self._require_networks()
-        source = self._source(
-            x, self._labels_for(len(x), labels) if labels is not None else None, 4096
+        return np.concatenate([self._score(*batch) for batch in self._intake.batches(x, labels)])
+
+    def calibrate(
+        self, data: Any, labels: Any = None, steps: int | None = None, seed: int = 0
+    ) -> CalibrationReport:
+        """Fits the density ratio between `data` and what `sample` returns now.
+
+        A new discriminator trains on 80% of the data and is corrected on the rest, so the data
+        that `fit` was given will do. Training is not affected, and more of it outdates the ratio.
+
+        Args:
+            data: Anything that `fit` takes, with at least 50 different examples.
+            labels: The classes of an array's examples, for a conditional model.
+            steps: The most steps that the new discriminator takes.
+            seed: Seeds the split, the samples and the new discriminator.
+        """
+        self._refresh_average()
+        self._require_log_ratio()
+        if self.units is None:
+            source = self._intake.source(data, labels)
+            self._intake.learn(source, self._intake.inspect(source, brief=False))
+        self._calibration = Calibration.fit(
+            self._collect(data, labels),
+            self._sampler.examples,
+            self.num_classes,
+            self.steps_done,
+            steps,
+            seed,
         )
-        self._inspect(source)
+        return self._calibration.report
+
+    @property
+    def calibration_report(self) -> CalibrationReport | None:
+        """What `calibrate` last returned, or `None` if the ratio is missing or out of date."""
+        current = self._calibration is not None and self._calibration.step == self.steps_done
+        return self._calibration.report if self._calibration and current else None
+
+    def log_density_ratio(self, x: Any, labels: Any = None) -> np.ndarray:
+        """Returns log p_data(x) / p_generator(x) for each example. It needs `calibrate`."""
+        ratio = self._current_calibration().log_ratio
         return np.concatenate(
-            [self._score(*self._to_network(*batch)) for batch in source.batches()]
+            [ratio(Examples(*batch)) for batch in self._intake.batches(x, labels)]
         )
+
+    def estimate_divergence(
+        self, data: Any, divergence: Any = "kl", labels: Any = None, seed: int = 0
+    ) -> DivergenceEstimate:
+        """Estimates a divergence of the data from the generator. It needs `calibrate`.
+
+        Examples that `calibrate` trained on are left out.
+        """
+        calibration, divergence = self._current_calibration(), divergences.get(divergence)
+        return calibration.estimate(
+            self._collect(data, labels), self._sampler.examples, divergence, seed
+        )
+
+    def _collect(self, data: Any, labels: Any) -> Examples:
+        source = self._intake.checked_source(data, labels)
+        return collect(source, self._intake.to_network, self._players.example_shape)
+
+    def _require_log_ratio(self) -> None:
+        if self.options is not None and not self.options.objective.is_log_ratio:
+            raise ValueError(
+                f"The discriminator of {self.options.objective!r} outputs a score, not a log "
+                'density ratio. Train with `objective="calibrated"` to use the ratio.'
+            )
+
+    def _current_calibration(self) -> Calibration:
+        self._require_log_ratio()
+        if self._calibration is None or self.calibration_report is None:
+            raise ValueError(
+                "The density ratio has not been fitted since the model last trained. "
+                "Call `model.calibrate(data)` first."
+            )
+        return self._calibration
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         self._require_networks()
@@ -413,7 +473,7 @@ class CalibratedGAN(keras.Model):
 
     def call(self, inputs: Any) -> Any:
         """Maps noise, or `[noise, labels]`, to float examples in the data's units."""
-        return generate_in_units(self._sampled, self._output_units, inputs)
+        return exporting.generate_in_units(self._sampled, self._intake.output_units, inputs)
 
     def predict(self, *args: Any, **kwargs: Any) -> Any:
         """Maps noise, or `[noise, labels]`, to float examples in the data's units."""
@@ -422,17 +482,16 @@ class CalibratedGAN(keras.Model):
 
     def export(self, filepath: Any, format: str = "tf_saved_model", **kwargs: Any) -> None:
         """Exports the average generator alone, in the data's units. It runs without this package."""
-        generator = StandaloneGenerator(self.average_generator, self._output_units, self._players)
-        kwargs.setdefault("input_signature", generator.signature())
-        generator.export(filepath, format, **kwargs)
+        network = self.average_generator
+        exporting.export(
+            network, self._intake.output_units, self._players, filepath, format, **kwargs
+        )
 
     def get_config(self) -> dict[str, Any]:
-        names = (
-            "generator", "discriminator", "seed", "num_classes", "prior", "data_range",
-            "average_decay", "architecture", "name",
-        )  # fmt: skip
-        config = keras.saving.serialize_keras_object({name: getattr(self, name) for name in names})
-        return config | {"format_version": FORMAT_VERSION}
+        names = "generator discriminator seed num_classes prior average_decay architecture name"
+        config = {name: getattr(self, name) for name in names.split()}
+        config |= {"data_range": self._intake.data_range, "format_version": FORMAT_VERSION}
+        return keras.saving.serialize_keras_object(config)
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> "CalibratedGAN":
@@ -458,14 +517,17 @@ class CalibratedGAN(keras.Model):
         self.compile(**keras.saving.deserialize_keras_object(config))
 
     def save_own_variables(self, store: Any) -> None:
+        if self.generator is not None:
+            self._refresh_average()
         # Kept with the weights, so that `save_weights` and `BackupAndRestore` carry them too.
-        facts = {"units": self.units and self.units.get_config(), "class_names": self.class_names}
-        store["facts"] = np.frombuffer(json.dumps(facts).encode(), "uint8")
+        store["intake"] = np.frombuffer(json.dumps(self._intake.get_state()).encode(), "uint8")
+        ratio = (
+            self._calibration.to_bytes() if self._calibration and self.calibration_report else b""
+        )
+        store["calibration"] = np.frombuffer(ratio, "uint8")
 
     def load_own_variables(self, store: Any) -> None:
-        facts = json.loads(np.array(store["facts"]).tobytes())
-        self.units = facts["units"] and Units.from_config(facts["units"])
-        self.class_names = facts["class_names"]
+        self._intake.set_state(json.loads(np.array(store["intake"]).tobytes()))
+        ratio = np.array(store["calibration"]).tobytes()
+        self._calibration = Calibration.from_bytes(ratio) if ratio else None
         self.predict_function = None  # It holds the old units as constants.
-        if self.generator is not None and self._average is not None:
-            self._average.stale = False

@@ -1,5 +1,6 @@
 """Drawing noise and labels, and turning them into examples."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,10 +8,14 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_calgan.arguments import whole_number
 from keras_calgan.batching import BatchedFunction
-from keras_calgan.data.units import Units
+from keras_calgan.density_ratio import refinement
+from keras_calgan.density_ratio.calibration import Calibration
+from keras_calgan.density_ratio.examples import Examples
 from keras_calgan.networks import calling
 from keras_calgan.priors import Prior
+from keras_calgan.training.intake import Intake
 from keras_calgan.training.players import Players
 from keras_calgan.training.progress import Progress
 
@@ -19,61 +24,72 @@ class Sampler:
     """Runs a generator in inference mode. It never touches the state of training."""
 
     def __init__(
-        self, network: keras.Model, players: Players, prior: Prior, progress: Progress
+        self,
+        network: keras.Model,
+        players: Players,
+        prior: Prior,
+        progress: Progress,
+        intake: Intake,
     ) -> None:
-        self.network, self._players, self._prior, self._progress = network, players, prior, progress
-        self.generate = BatchedFunction(lambda z, labels: calling.call(network, z, labels), network)
-        self.batch_size = self.generate.batch_size
+        self._players, self._prior, self._progress, self._intake = players, prior, progress, intake
+        self._generate = BatchedFunction(
+            lambda z, labels: calling.call(network, z, labels), network
+        )
 
-    def noise(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Draws from the prior. A smaller `count` gives the start of a larger one."""
-        shape = (self.batch_size, *self._players.latent_shape)
-        draws = [
-            ops.convert_to_numpy(self._prior.sample(shape, int(rng.integers(2**31))))
-            for _ in range(0, count, self.batch_size)
-        ]
-        return np.concatenate(draws)[:count]
+    def batches(
+        self, count: Any, seed: Any, labels: Any, candidates: int, calibration: Calibration | None
+    ) -> Iterator[np.ndarray]:
+        """Checks a request at once, then yields its examples in the data's units."""
+        if labels is not None:
+            labels = self._intake.class_indices(labels)
+            count = len(labels) if count is None else count
+        count = whole_number("count", count)
+        if labels is not None and len(labels) not in (1, count):
+            raise ValueError(f"Give one label, or one for each of {count}. Received {len(labels)}.")
+        rngs = np.random.default_rng(None if seed is None else whole_number("seed", seed, 0)).spawn(
+            2
+        )
 
-    def labels(self, count: int, rng: np.random.Generator) -> np.ndarray | None:
-        """Draws classes as often as training saw them, or `None` for an unconditional model."""
-        if not self._players.conditional:
-            return None
-        shares = self._progress.class_shares()
-        return rng.choice(len(shares), count, p=shares).astype("int32")
+        def batch(start: int) -> np.ndarray:
+            size = min(self._generate.batch_size, count - start)
+            if labels is None:
+                classes = (
+                    self._progress.draw_labels(size, rngs[1]) if self._players.conditional else None
+                )
+            else:
+                classes = np.broadcast_to(labels, (count,))[start : start + size].copy()
+            draw = functools.partial(self._draw, size, classes, rngs[0])
+            if calibration is None:
+                return draw()
+            return refinement.resample(
+                draw,
+                lambda x: calibration.log_ratio(self._as_seen(x, classes)),
+                candidates,
+                rngs[0],
+            )
 
-    def draw(self, count: int, labels: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
-        """Returns `count` examples in the networks' range."""
-        return self.generate(self.noise(count, rng), labels)
+        return map(batch, range(0, count, self._generate.batch_size))
 
-    def plan(
-        self, count: int, labels: np.ndarray | None, rng: np.random.Generator, size: int
-    ) -> Iterator[tuple[int, np.ndarray | None]]:
-        """Splits a request into batches of `size`, and gives each its labels."""
-        label_rng = rng.spawn(1)[0]
-        for start in range(0, count, size):
-            length = min(size, count - start)
-            given = None if labels is None else labels[start : start + length]
-            yield length, self.labels(length, label_rng) if given is None else given
+    def examples(self, count: int, labels: np.ndarray | None, rng: np.random.Generator) -> Examples:
+        """Returns samples as the networks would see them, rounding included."""
+        sizes = range(0, count, self._generate.batch_size)
+        classes = [None if labels is None else labels[i : i + sizes.step] for i in sizes]
+        return Examples.join(
+            [
+                self._as_seen(self._draw(min(sizes.step, count - start), part, rng), part)
+                for start, part in zip(sizes, classes, strict=True)
+            ]
+        )
 
+    def from_noise(self, noise: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
+        """Returns the examples for this noise, in the data's units."""
+        return self._intake.output_units.from_network(self._generate(noise, labels))
 
-def generate_in_units(network: keras.Model, units: Units, inputs: Any) -> Any:
-    """Maps noise, or `[noise, labels]`, to examples in the data's units, inside a graph."""
-    noise, labels = inputs if isinstance(inputs, list | tuple) else (inputs, None)
-    return units.from_network_tensor(calling.call(network, noise, labels))
+    def _draw(self, count: int, labels: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
+        # Always a whole batch of noise, so that a smaller request is the start of a larger one.
+        shape = (self._generate.batch_size, *self._players.latent_shape)
+        noise = ops.convert_to_numpy(self._prior.sample(shape, int(rng.integers(2**31))))
+        return self.from_noise(noise[:count], labels)
 
-
-class StandaloneGenerator(keras.Model):
-    """A generator and its units, without the rest of the GAN: what `export` writes."""
-
-    def __init__(self, network: keras.Model, units: Units, players: Players) -> None:
-        super().__init__(name="generator", dtype="float32")
-        self.network = network
-        self._generate = lambda inputs: generate_in_units(network, units, inputs)
-        noise = keras.InputSpec("float32", (None, *players.latent_shape), name="noise")
-        labels = keras.InputSpec("int32", (None,), name="labels")
-        self.signature = lambda: [[noise, labels] if players.conditional else noise]
-        example = [np.zeros((1, *players.latent_shape), "float32"), np.zeros(1, "int32")]
-        self(example if players.conditional else example[0])
-
-    def call(self, inputs: Any) -> Any:
-        return self._generate(inputs)
+    def _as_seen(self, samples: np.ndarray, labels: np.ndarray | None) -> Examples:
+        return Examples(self._intake.output_units.to_network(samples), labels)

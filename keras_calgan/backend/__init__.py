@@ -26,4 +26,5 @@ compile_function = _current.compile_function
 sum_over_steps = _current.sum_over_steps
 is_tracing = _current.is_tracing
 has_accelerator = _current.has_accelerator
+use_all_gpus = _current.use_all_gpus
 Replicas = _current.Replicas

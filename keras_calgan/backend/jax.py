@@ -1,5 +1,6 @@
 """JAX: pure functions of the variables' values. `tensorflow.py` documents each function."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -110,6 +111,11 @@ def is_tracing(tensor: Any) -> bool:
 
 def has_accelerator() -> bool:
     return jax.default_backend() != "cpu"
+
+
+def use_all_gpus() -> contextlib.AbstractContextManager[Any]:
+    several = has_accelerator() and jax.local_device_count() > 1
+    return keras.distribution.DataParallel().scope() if several else contextlib.nullcontext()
 
 
 class Replicas(SingleReplica):

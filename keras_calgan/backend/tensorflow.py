@@ -58,13 +58,20 @@ def compile_function(
     function: Callable[..., Any], state: Variables, jit: bool = False, eager: bool = False
 ) -> Callable[..., Any]:
     """Compiles a function of arrays that may read and assign the variables in `state`."""
-    if not eager:
-        function = tf.function(function, jit_compile=jit, autograph=False)
-    return lambda *arrays: function(*map(_to_tensor, arrays))
+    graph = tf.function(function, jit_compile=jit, autograph=False)
+    # Calling a concrete function skips the dispatch, and the warning about many different traces.
+    traces: dict[Any, Callable[..., Any]] = {}
 
+    def call(*arrays: Any) -> Any:
+        tensors = [None if array is None else tf.convert_to_tensor(array) for array in arrays]
+        if eager:
+            return function(*tensors)
+        key = tuple(None if x is None else (x.dtype, *x.shape) for x in tensors)
+        if key not in traces:
+            traces[key] = graph.get_concrete_function(*tensors)
+        return traces[key](*tensors)
 
-def _to_tensor(array: Any) -> Any:
-    return None if array is None else tf.convert_to_tensor(array)
+    return call
 
 
 def sum_over_steps(step: Callable[[Any], Any], count: Any, size: int, state: Variables) -> Any:
@@ -86,6 +93,12 @@ def is_tracing(tensor: Any) -> bool:
 def has_accelerator() -> bool:
     """Whether a GPU or a TPU will do the work."""
     return any(device.device_type != "CPU" for device in tf.config.get_visible_devices())
+
+
+def use_all_gpus() -> contextlib.AbstractContextManager[Any]:
+    """A model that is created and fitted in this context trains on every local GPU."""
+    several = len(tf.config.list_logical_devices("GPU")) > 1
+    return tf.distribute.MirroredStrategy().scope() if several else contextlib.nullcontext()
 
 
 class Replicas:

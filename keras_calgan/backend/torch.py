@@ -1,5 +1,6 @@
 """PyTorch: eager autograd. `tensorflow.py` documents each function."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from keras_calgan.backend.single_replica import SingleReplica
 Variables = Sequence[keras.Variable]
 Loss = Callable[..., tuple[Any, Any]]
 Replicas = SingleReplica
+use_all_gpus = contextlib.nullcontext
 
 
 def _gradients(value: Any, weights: Variables) -> list:

@@ -16,7 +16,7 @@ from keras_calgan.data.sources import ArraySource
 LARGEST_KEPT_SIDE = 128
 DEFAULT_SIDE = 64
 # A folder with this file holds a run's own pictures, which must never become training data.
-RUN_MARKER = "run.json"
+RUN_MARKER = "calgan-run.json"
 _FILES_PER_TASK = 16
 
 Result = TypeVar("Result")

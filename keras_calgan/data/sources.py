@@ -172,6 +172,26 @@ def as_source(
     )
 
 
+def head(data: Any, count: int) -> Batch:
+    """Returns up to `count` examples: spread evenly over an array, or the first of a stream."""
+    source = as_source(data)
+    if isinstance(source, ArraySource):
+        return source.take(np.linspace(0, source.size - 1, min(count, source.size)).astype(int))
+    batches: list[Batch] = []
+    for batch in source.preview():
+        batches.append(batch)
+        if sum(len(examples) for examples, _ in batches) >= count:
+            break
+    examples, labels = join(batches)
+    return examples[:count], None if labels is None else labels[:count]
+
+
+def join(batches: Sequence[Batch]) -> Batch:
+    """Concatenates batches."""
+    labels = [labels for _, labels in batches if labels is not None]
+    return np.concatenate([x for x, _ in batches]), np.concatenate(labels) if labels else None
+
+
 def to_numpy(value: Any) -> np.ndarray:
     """Returns an array-like or a tensor of any device as a NumPy array, keeping its dtype."""
     return keras.ops.convert_to_numpy(value) if keras.ops.is_tensor(value) else np.asarray(value)

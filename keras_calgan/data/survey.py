@@ -39,7 +39,7 @@ def is_image(shape: tuple[int, ...]) -> bool:
 def survey(source: Source, brief: bool = False) -> Survey:
     """Reads all of an array, or the start of a stream, and refuses NaN and empty data.
 
-    A `brief` survey of a stream is enough to check it, but not to choose units for it.
+    A `brief` survey is enough to check the data's form, but not to choose units for it.
     """
     preview = (batch for batch in source.preview() if len(batch[0]))
     first, labels = next(preview, (None, None))
@@ -52,7 +52,7 @@ def survey(source: Source, brief: bool = False) -> Survey:
     shape, image = first.shape[1:], is_image(first.shape[1:])
     if isinstance(source, ArraySource):
         rows = max(1, _CHUNK_VALUES // first[0].size)
-        limit = 1 if image and first.dtype == np.uint8 else source.size
+        limit = 1 if brief or (image and first.dtype == np.uint8) else source.size
         chunks: Iterator[np.ndarray] = (
             source.take(slice(start, start + rows))[0] for start in range(0, limit, rows)
         )

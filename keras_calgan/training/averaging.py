@@ -37,7 +37,6 @@ class Average:
         for layer in self._batch_norms:
             layer.momentum = 0.0  # One call then leaves that batch's statistics.
         self._measure = backend.compile_function(self._statistics, self.network.variables)
-        self.stale = True
 
     def update(self) -> None:
         """Moves the copy towards the generator. Called once in each training step."""
@@ -47,23 +46,21 @@ class Average:
         for average, weight in self._pairs:
             if weight.trainable:
                 average.assign(average + ops.cast(rate, weight.dtype) * (weight - average))
-        self.stale = True
 
     def refresh(self) -> None:
         """Brings all that is not averaged up to date."""
-        if not self.stale:
+        step = self._progress.steps_done
+        untrained = step == 0
+        if step == int(ops.convert_to_numpy(self._progress.refreshed_at)) and not untrained:
             return
-        untrained = self._progress.steps_done == 0
         for average, weight in self._pairs:
             if untrained or not weight.trainable:
                 average.assign(weight)
-        if untrained:
-            return
-        self.stale = False
-        if self._batch_norms:
+        if self._batch_norms and not untrained:
             batches = [self._measure(*self._inputs(i)) for i in range(_STATISTICS_BATCHES)]
             for weight, *values in zip(self._state(), *batches, strict=True):
                 weight.assign(np.mean([ops.convert_to_numpy(value) for value in values], axis=0))
+        self._progress.refreshed_at.assign(step)
 
     def _state(self) -> list[keras.Variable]:
         return [
@@ -75,10 +72,7 @@ class Average:
         noise = self._prior.sample((count, *self._players.latent_shape), index)
         if not self._players.conditional:
             return noise, None
-        shares = self._progress.class_shares()
-        return noise, np.random.default_rng(index).choice(len(shares), count, p=shares).astype(
-            "int32"
-        )
+        return noise, self._progress.draw_labels(count, np.random.default_rng(index))
 
     def _statistics(self, noise: Any, labels: Any) -> list[Any]:
         with calling.scratch_state(self.network):

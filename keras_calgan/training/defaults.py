@@ -26,6 +26,15 @@ _ADAM = {
 SMALL_DATA = 5_000
 
 
+def check_architecture(name: str | None, generator: Any) -> str | None:
+    """Checks the `architecture` argument."""
+    if name not in (None, *ARCHITECTURES):
+        raise ValueError(f"Unknown architecture: {name!r}. Use one of {', '.join(ARCHITECTURES)}.")
+    if name is not None and generator is not None:
+        raise ValueError("Pass either two networks or an `architecture`, not both.")
+    return name
+
+
 def architecture_for(shape: tuple[int, ...]) -> str:
     """The name of the networks that suit examples of this shape."""
     if len(shape) == 3 and shape[0] <= 4 < min(shape[1:]):
@@ -36,15 +45,14 @@ def architecture_for(shape: tuple[int, ...]) -> str:
     return "small_cnn" if len(shape) in (2, 3) else "mlp"
 
 
-def optimizers(options: Options, architecture: str | None) -> tuple[Any, Any]:
-    """The generator's and the discriminator's optimizer: the user's, or else a fitting Adam."""
+def adams(architecture: str | None, learning_rate: float | None = None) -> list[Any]:
+    """The generator's and the discriminator's optimizer. A user's networks get the paper's."""
     *rates, beta_1, beta_2 = _ADAM.get(architecture or "", _PAPER)
-    given = (options.generator_optimizer, options.discriminator_optimizer)
-    generator, discriminator = (
-        optimizer or keras.optimizers.Adam(rate, beta_1, beta_2, epsilon=1e-8)
-        for optimizer, rate in zip(given, rates, strict=True)
-    )
-    return generator, discriminator
+    if learning_rate is not None:
+        if not 0 < learning_rate < 1:
+            raise ValueError(f"`learning_rate` must be between 0 and 1. Received: {learning_rate}")
+        rates = [learning_rate] * 2
+    return [keras.optimizers.Adam(rate, beta_1, beta_2, epsilon=1e-8) for rate in rates]
 
 
 def regularized(
@@ -52,15 +60,17 @@ def regularized(
 ) -> Options:
     """Settles "auto" penalties and augmentation. A user's own networks get neither."""
     is_picture = len(shape) == 3
+    if options.augmentation not in ("auto", None) and not is_picture:
+        raise ValueError(
+            f"Augmentation needs images of shape (height, width, channels). Received: {shape}. "
+            "Pass `augmentation=None`."
+        )
+    if options.is_settled:
+        return options
     small = architecture is not None and is_picture and size is not None and size <= SMALL_DATA
     augmentation, penalties = options.augmentation, options.penalties
     if augmentation == "auto":
         augmentation = Augmentation() if small else None
     if penalties == "auto":
         penalties = []
-    if augmentation is not None and not is_picture:
-        raise ValueError(
-            f"Augmentation needs images of shape (height, width, channels). Received: {shape}. "
-            "Pass `augmentation=None`."
-        )
     return dataclasses.replace(options, augmentation=augmentation, penalties=penalties)

@@ -65,8 +65,6 @@ class Executor:
             padded[:count] = steps
             return padded
 
-        if self._step.average is not None:
-            self._step.average.stale = True
         labels = None if labels is None else stacked(labels)
         totals = self._train(stacked(examples), labels, np.int32(count))
         self._step.watch.raise_if_faulty()

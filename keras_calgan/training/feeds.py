@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from keras_calgan.data.sources import ArraySource, Batch, Source
+from keras_calgan.data.sources import ArraySource, Batch, Source, join
 from keras_calgan.training.progress import Progress
 
 _ORDER, _BATCH_ORDER = 0, 1
@@ -86,9 +86,7 @@ class OrderedFeed:
         batches = list(itertools.islice(self._epoch, steps * self._per_step))
         if not batches:
             return None
-        batches += batches[-1:] * (-len(batches) % self._per_step)
-        examples, labels = zip(*batches, strict=True)
-        return np.concatenate(examples), None if labels[0] is None else np.concatenate(labels)
+        return join(batches + batches[-1:] * (-len(batches) % self._per_step))
 
 
 def fixed_size(batches: Iterator[Batch], size: int) -> Iterator[tuple[Batch, int]]:

@@ -56,6 +56,11 @@ class Options:
         if self.augmentation != "auto":
             self.augmentation = augmentation.get(self.augmentation) if self.augmentation else None
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether nothing is left to be chosen from the data."""
+        return "auto" not in (self.penalties, self.augmentation)
+
     def get_config(self) -> dict[str, Any]:
         return keras.saving.serialize_keras_object(dict(vars(self)))
 

@@ -19,6 +19,8 @@ class Progress(keras.Layer):
         key = zlib.crc32(str(seed).encode()) % 2**30
         self.key = self._counter("key", (), "int", key)
         self.step = self._counter("step", (), "int", 0)
+        # The step at which the average generator's statistics were last measured.
+        self.refreshed_at = self._counter("refreshed_at", (), "int", 0)
         self.class_counts = self._counter("class_counts", (num_classes or 1,), "int", 0)
         self.augmentation_strength = self._counter("augmentation_strength", (), "float32", 0)
         self.built = True
@@ -38,10 +40,11 @@ class Progress(keras.Layer):
         """Returns NumPy's generator for this run and `purpose`."""
         return np.random.default_rng([int(ops.convert_to_numpy(self.key)), *purpose])
 
-    def class_shares(self) -> np.ndarray:
-        """Each class's share of the examples seen, or equal shares before training."""
+    def draw_labels(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Draws classes as often as training saw them, or evenly before it has."""
         counts = ops.convert_to_numpy(self.class_counts).astype("float64")
-        return counts / counts.sum() if counts.any() else np.full(len(counts), 1 / len(counts))
+        shares = counts / counts.sum() if counts.any() else np.full(len(counts), 1 / len(counts))
+        return rng.choice(len(shares), count, p=shares).astype("int32")
 
     def reseed(self, state: keras.Variable, stream: Any) -> None:
         """Sets a `SeedGenerator`'s state for this step. Each `stream` gets other numbers."""

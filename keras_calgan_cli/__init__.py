@@ -1,0 +1,1 @@
+"""The `keras-calgan` command. It imports Keras only once the arguments are known to be good."""

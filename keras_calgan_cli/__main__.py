@@ -1,0 +1,3 @@
+from keras_calgan_cli.main import main
+
+raise SystemExit(main())

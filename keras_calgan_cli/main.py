@@ -1,0 +1,49 @@
+"""Chooses the command, and turns a user's mistake into one line."""
+
+import argparse
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from keras_calgan_cli import evaluate, export, sample, train
+
+_COMMANDS: dict[str, tuple[Any, str]] = {
+    "train": (train, "train a GAN, or resume a run"),
+    "sample": (sample, "write samples from a run"),
+    "evaluate": (evaluate, "score samples against real data"),
+    "export": (export, "export the generator as a SavedModel"),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"keras-calgan: {message}. See `{self.prog} --help`.\n")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs a command, and returns its exit status."""
+    parser = _Parser(prog="keras-calgan", description="Train calibrated GANs, and use them.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, (module, summary) in _COMMANDS.items():
+        module.add_arguments(commands.add_parser(name, help=summary, description=module.__doc__))
+    arguments = parser.parse_args(argv)
+
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _report(f"warning: {message}")
+            _COMMANDS[arguments.command][0].run(arguments)
+    except (ValueError, OSError, FloatingPointError, MemoryError) as error:
+        if os.environ.get("KERAS_CALGAN_DEBUG"):
+            raise
+        _report(str(error))
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _report(message: str) -> None:
+    print("keras-calgan:", *message.split(), file=sys.stderr)

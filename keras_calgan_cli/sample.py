@@ -1,0 +1,47 @@
+"""Writes samples from a run. It needs no data set."""
+
+import argparse
+
+from keras_calgan_cli import values
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("run", metavar="RUN", help="a run folder or a .keras file")
+    add("--count", type=values.positive, default=64, metavar="N", help="default: 64")
+    add(
+        "--out",
+        required=True,
+        metavar="PATH",
+        help="a folder for PNG files, a .png grid, an .npy array or a .gif interpolation",
+    )
+    add("--seed", type=int, metavar="S", help="default: new samples each time")
+    add("--label", metavar="CLASS", help="one class of a conditional model, by name or index")
+    add("--refine", action="store_true", help="pick better samples with the density ratio")
+    add("--candidates", type=values.positive, metavar="N", help="for each refined sample (20)")
+    add("--overwrite", action="store_true", help="replace an existing file")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    refine = arguments.candidates or arguments.refine
+    animated = arguments.out.lower().endswith(".gif")
+    if animated and refine:
+        raise ValueError("An interpolation cannot be refined. Leave --refine out.")
+
+    from keras_calgan import runs
+
+    model = runs.load_model(arguments.run, compile=False)
+    if refine and model.calibration_report is None:
+        raise ValueError(
+            f"{arguments.run} is not calibrated, so --refine cannot work. Let `keras-calgan train` "
+            "finish, or call `model.calibrate(data)` and save the model."
+        )
+    label = arguments.label
+    if label is not None and label not in (model.class_names or ()) and label.isdecimal():
+        label = int(label)
+    request = (model, arguments.out, arguments.count, arguments.seed, label)
+    if animated:
+        runs.write_interpolation(*request, overwrite=arguments.overwrite)
+    else:
+        runs.write_samples(*request, refine=refine, overwrite=arguments.overwrite)
+    print(f"Wrote {arguments.out}")
