@@ -1,0 +1,166 @@
+"""Measures the scores and extractors beside TF-GAN, prdc and timm.
+
+python benchmarks/evaluation.py speed
+python benchmarks/evaluation.py memory
+python benchmarks/evaluation.py throughput
+python benchmarks/evaluation.py digits --mnist mnist.npz
+python benchmarks/evaluation.py error --mnist mnist.npz
+"""
+
+import argparse
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+from unittest import mock
+
+import keras
+import numpy as np
+
+from keras_calgan.evaluation import (
+    Digits,
+    InceptionV3,
+    classifier_score,
+    frechet_distance,
+    kernel_distance,
+    neighbor_scores,
+    tfgan,
+)
+
+WIDTH = 2048
+
+
+def synthetic_features(count: int, seed: int, shift: float = 0.0) -> np.ndarray:
+    """Returns non-negative, correlated float32 features, as a pooling layer gives."""
+    mixing = np.random.default_rng(0).standard_normal((64, WIDTH), "float32") / 8
+    random = np.random.default_rng(seed)
+    features = np.empty((count, WIDTH), "float32")
+    for part in np.array_split(features, count // 1000):
+        part[:] = random.standard_normal((len(part), 64), "float32") @ mixing
+        part += random.standard_normal(part.shape, "float32") / 4 + shift
+    return np.maximum(features, 0, out=features)
+
+
+def race(label: str, ours: Callable[[], Any], theirs: Callable[[], Any], repeats: int) -> None:
+    """Times the two in turn, and prints their median times."""
+    seconds: list[list[float]] = [[], []]
+    for _ in range(repeats):
+        for times, function in zip(seconds, (ours, theirs), strict=True):
+            start = time.perf_counter()
+            function()
+            times.append(time.perf_counter() - start)
+    our_time, their_time = map(statistics.median, seconds)
+    print(f"{label}: {our_time:.2f} s against {their_time:.2f} s, {their_time / our_time:.2f}x")
+
+
+def speed(arguments: argparse.Namespace) -> None:
+    import tensorflow as tf
+
+    metrics = tfgan.classifier_metrics()
+    sides = synthetic_features(10_000, 1, shift=0.1), synthetic_features(10_000, 2)
+    tensors = [tf.constant(side) for side in sides]
+    race(
+        "Frechet distance, 10,000 x 2,048, against TF-GAN",
+        lambda: frechet_distance(*sides),
+        lambda: metrics.frechet_classifier_distance_from_activations(*tensors).numpy(),
+        repeats=1,
+    )
+    race(
+        "Kernel distance, 10,000 x 2,048, against TF-GAN",
+        lambda: kernel_distance(*sides),
+        lambda: metrics.kernel_classifier_distance_from_activations(*tensors).numpy(),
+        repeats=3,
+    )
+
+
+def memory(arguments: argparse.Namespace) -> None:
+    sides = synthetic_features(50_000, 1, shift=0.1), synthetic_features(50_000, 2)
+    start = time.perf_counter()
+    scores = neighbor_scores(*sides)
+    unit = 1 if sys.platform == "darwin" else 1024
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**30
+    print(scores)
+    print(f"50,000 x 2,048: {time.perf_counter() - start:.0f} s, process peak {peak:.2f} GiB")
+
+
+def throughput(arguments: argparse.Namespace) -> None:
+    import torch
+
+    # timm imports torchvision for its data loaders, which are not used here.
+    for name in ("", ".transforms", ".transforms.functional", ".datasets", ".ops", ".ops.misc"):
+        sys.modules[f"torchvision{name}"] = mock.MagicMock()
+    import timm
+
+    reference = timm.create_model("inception_v3.tv_in1k", pretrained=True).eval()
+    reference = reference.to(memory_format=torch.channels_last)
+    extractor = InceptionV3()
+    images = np.random.default_rng(0).integers(256, size=(32, 32, 32, 3)).astype("float32")
+
+    @torch.inference_mode()
+    def run_timm() -> np.ndarray:
+        x = torch.from_numpy(images).permute(0, 3, 1, 2)
+        x = torch.nn.functional.interpolate(x, (299, 299), mode="bilinear") / 127.5 - 1
+        return reference.forward_head(reference.forward_features(x), pre_logits=True).numpy()
+
+    print(f"Largest difference in a feature: {np.abs(extractor(images)[0] - run_timm()).max():.1e}")
+    label = f"Inception v3, 32 images, {keras.backend.backend()} against timm"
+    race(label, lambda: extractor(images), run_timm, repeats=3)
+
+
+def digit_outputs(extractor: Digits, images: np.ndarray) -> list[np.ndarray]:
+    outputs = [extractor(batch) for batch in np.array_split(images, len(images) // 250)]
+    return [np.concatenate(parts) for parts in zip(*outputs, strict=True)]
+
+
+def digits(arguments: argparse.Namespace) -> None:
+    start = time.perf_counter()
+    extractor = Digits(arguments.mnist)
+    print(f"Ready in {time.perf_counter() - start:.0f} s, accuracy {extractor.accuracy:.2%}")
+    for key in ("x_train", "x_test"):
+        _, logits = digit_outputs(extractor, np.load(arguments.mnist)[key])
+        print(f"Classifier score of {key}: {classifier_score(logits):.3f}")
+
+
+def error(arguments: argparse.Namespace) -> None:
+    import prdc
+    import tensorflow as tf
+
+    metrics, extractor, mnist = (
+        tfgan.classifier_metrics(),
+        Digits(arguments.mnist),
+        np.load(arguments.mnist),
+    )
+    order = np.random.default_rng(0).permutation(10_000)
+    features, logits = digit_outputs(extractor, np.roll(mnist["x_test"][order], 2, axis=2))
+    real, _ = digit_outputs(extractor, mnist["x_train"][:10_000][order])
+    wide = synthetic_features(10_000, 1, shift=0.1), synthetic_features(10_000, 2)
+
+    def report(label: str, ours: float, theirs: Any) -> None:
+        print(f"{label}: {ours:.6g}, relative error {abs(ours / float(theirs) - 1):.1e}")
+
+    theirs = metrics.classifier_score_from_logits(logits.astype("float64"))
+    report("digits, classifier score", classifier_score(logits), theirs)
+    for name, sides in {"digits": (features, real), "2,048 wide": wide}.items():
+        exact = [tf.constant(side, "float64") for side in sides]
+        theirs = metrics.frechet_classifier_distance_from_activations(*exact)
+        report(f"{name}, Frechet distance", frechet_distance(*sides), theirs)
+        ours = kernel_distance(*sides)
+        theirs = metrics.kernel_classifier_distance_and_std_from_activations(*exact)
+        report(f"{name}, kernel distance", ours, theirs[0])
+        report(f"{name}, its standard error", ours.standard_error or 0.0, theirs[1])
+    theirs = prdc.compute_prdc(real, features, nearest_k=5)
+    for name, score in neighbor_scores(features, real).items():
+        report(f"digits, {name} against prdc", score, theirs[name])
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (speed, memory, throughput, digits, error)}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("--mnist", default="mnist.npz", help="MNIST as Keras distributes it")
+    options = parser.parse_args()
+    parts[options.part](options)

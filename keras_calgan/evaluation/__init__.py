@@ -1,0 +1,38 @@
+"""Scores for generators, the extractors that feed them, and a check for copying."""
+
+from keras_calgan.evaluation import extractors, tfgan
+from keras_calgan.evaluation.copying import check_copying
+from keras_calgan.evaluation.copying_report import CopyingReport
+from keras_calgan.evaluation.extractors import Digits, Extractor, Inception, InceptionV3
+from keras_calgan.evaluation.pipeline import compute_statistics, evaluate
+from keras_calgan.evaluation.result import Result
+from keras_calgan.evaluation.scores.classifier import classifier_score
+from keras_calgan.evaluation.scores.frechet import frechet_distance
+from keras_calgan.evaluation.scores.kernel import kernel_distance
+from keras_calgan.evaluation.scores.modes import mode_scores
+from keras_calgan.evaluation.scores.neighbors import neighbor_scores
+from keras_calgan.evaluation.scores.score import Score
+from keras_calgan.evaluation.scores.wasserstein import sliced_wasserstein
+from keras_calgan.evaluation.statistics import Statistics
+
+__all__ = [
+    "CopyingReport",
+    "Digits",
+    "Extractor",
+    "Inception",
+    "InceptionV3",
+    "Result",
+    "Score",
+    "Statistics",
+    "check_copying",
+    "classifier_score",
+    "compute_statistics",
+    "evaluate",
+    "extractors",
+    "frechet_distance",
+    "kernel_distance",
+    "mode_scores",
+    "neighbor_scores",
+    "sliced_wasserstein",
+    "tfgan",
+]

@@ -1,0 +1,36 @@
+"""Feature extractors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from keras_calgan.evaluation.extractors.digits import Digits
+from keras_calgan.evaluation.extractors.extractor import Extractor
+from keras_calgan.evaluation.extractors.inception import Inception
+from keras_calgan.evaluation.extractors.inception_v3 import InceptionV3
+from keras_calgan.evaluation.extractors.weightless import Identity, Pixels
+
+__all__ = ["Digits", "Extractor", "Identity", "Inception", "InceptionV3", "Pixels", "get"]
+
+BY_NAME: dict[str, Callable[[], Extractor]] = {
+    "inception": Inception,
+    "inception_v3": InceptionV3,
+    "digits": Digits,
+    "pixels": Pixels,
+    "identity": Identity,
+}
+
+
+def get(identifier: Any) -> Extractor:
+    """Returns the extractor for a name, a Keras model, a function or an `Extractor`."""
+    if isinstance(identifier, Extractor):
+        return identifier
+    if isinstance(identifier, str) and identifier in BY_NAME:
+        return BY_NAME[identifier]()
+    if callable(identifier) and not isinstance(identifier, type):
+        return Extractor(identifier)
+    raise ValueError(
+        f"Expected `extractor` to be one of {', '.join(BY_NAME)}, a Keras model, a function or "
+        f"an `Extractor`, but received {identifier!r}."
+    )

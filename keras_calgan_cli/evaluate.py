@@ -1,0 +1,99 @@
+"""`keras-calgan evaluate`: scores a run, or a set of samples, against real data."""
+
+import argparse
+import contextlib
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+EXTRACTORS = ("auto", "inception", "inception_v3", "digits", "pixels", "identity")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("generated", metavar="RUN_OR_IMAGES", help="a run folder, a .keras file, or samples")
+    add("--real", required=True, metavar="SOURCE", help="real data, or its saved statistics")
+    add("--json", action="store_true", help="print JSON instead of a table")
+    add("--extractor", choices=EXTRACTORS, default="auto", help="pixels needs no download")
+    add("--weights", metavar="PATH", help="local weights for inception or inception_v3")
+    add("--mnist", metavar="FILE", help="an .npz file of MNIST to train the digits extractor on")
+    add("--scores", nargs="+", metavar="NAME", help="default: all that suit the extractor")
+    add("--count", type=int, metavar="N", help="default: 10,000 from a run, all of any samples")
+    add("--real-count", type=int, metavar="N", help="default: all")
+    add("--image-size", type=_size, metavar="N|HxW", help="read images at this size")
+    add("--data-range", type=float, nargs=2, metavar=("LOW", "HIGH"), help="of float images")
+    add("--splits", type=int, default=1, metavar="N", help="parts for the classifier score")
+    add("--seed", type=int, default=0, metavar="S")
+    add("--engine", choices=("builtin", "tfgan"), default="builtin", help="what computes scores")
+    add("--held-out", metavar="SOURCE", help="unseen real data: also check for copies of --real")
+    add("--no-cache", action="store_true", help="neither read nor write cached statistics")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    # Downloads print their progress, which must not end up in the JSON.
+    with contextlib.redirect_stdout(sys.stderr):
+        result, copying = _evaluate(arguments)
+    if arguments.json:
+        extra = {} if copying is None else {"copying": copying.to_dict()}
+        print(json.dumps(result.to_dict() | extra, indent=2))
+    else:
+        print(result if copying is None else f"{result}\n\nCheck for copying\n{copying}")
+
+
+def _evaluate(arguments: argparse.Namespace) -> tuple[Any, Any]:
+    from keras_calgan import data, evaluation
+
+    def read(source: str) -> Any:
+        return source if arguments.image_size is None else data.load(source, arguments.image_size)
+
+    model = _load_model(Path(arguments.generated).expanduser())
+    generated = read(arguments.generated) if model is None else model
+    real = read(arguments.real)
+    shared = {"data_range": arguments.data_range or "auto", "seed": arguments.seed}
+    copying = None
+    if arguments.held_out:
+        copying = evaluation.check_copying(generated, real, read(arguments.held_out), **shared)
+    result = evaluation.evaluate(
+        generated,
+        real,
+        _extractor(arguments),
+        scores=arguments.scores,
+        count=arguments.count,
+        real_count=arguments.real_count,
+        splits=arguments.splits,
+        engine=arguments.engine,
+        cache=not arguments.no_cache,
+        **shared,
+    )
+    return result, copying
+
+
+def _load_model(path: Path) -> Any:
+    import keras
+
+    if (path / "model.keras").is_file():
+        path /= "model.keras"
+    return keras.saving.load_model(path) if path.suffix == ".keras" else None
+
+
+def _extractor(arguments: argparse.Namespace) -> Any:
+    from keras_calgan import evaluation
+
+    name = arguments.extractor
+    if arguments.mnist and (arguments.weights or name not in ("auto", "digits")):
+        raise ValueError("--mnist goes with the digits extractor only.")
+    if arguments.mnist:
+        return evaluation.Digits(arguments.mnist)
+    if not arguments.weights:
+        return name
+    if name == "inception_v3":
+        return evaluation.InceptionV3(arguments.weights)
+    if name not in ("auto", "inception"):
+        raise ValueError("--weights goes with the inception and inception_v3 extractors only.")
+    return evaluation.Inception(arguments.weights)
+
+
+def _size(text: str) -> tuple[int, int]:
+    height, _, width = text.lower().partition("x")
+    return int(height), int(width or height)
