@@ -44,15 +44,18 @@ def synthetic_features(count: int, seed: int, shift: float = 0.0) -> np.ndarray:
 
 
 def race(label: str, ours: Callable[[], Any], theirs: Callable[[], Any], repeats: int) -> None:
-    """Times the two in turn, and prints their median times."""
+    """Times the two in turn. Of three times, the median leaves out a first call's compilation."""
     seconds: list[list[float]] = [[], []]
+    results = []
     for _ in range(repeats):
         for times, function in zip(seconds, (ours, theirs), strict=True):
             start = time.perf_counter()
-            function()
+            results.append(function())
             times.append(time.perf_counter() - start)
     our_time, their_time = map(statistics.median, seconds)
     print(f"{label}: {our_time:.2f} s against {their_time:.2f} s, {their_time / our_time:.2f}x")
+    gap = np.abs(np.float64(results[0]) - results[1]).max() / np.abs(results[1]).max()
+    print(f"  relative difference {gap:.1e}")
 
 
 def speed(arguments: argparse.Namespace) -> None:
@@ -61,10 +64,12 @@ def speed(arguments: argparse.Namespace) -> None:
     metrics = tfgan.classifier_metrics()
     sides = synthetic_features(10_000, 1, shift=0.1), synthetic_features(10_000, 2)
     tensors = [tf.constant(side) for side in sides]
+    # TF-GAN's Frechet distance works in float64 anyway, but rounds its result to the input's dtype.
+    exact = [tf.cast(tensor, "float64") for tensor in tensors]
     race(
         "Frechet distance, 10,000 x 2,048, against TF-GAN",
         lambda: frechet_distance(*sides),
-        lambda: metrics.frechet_classifier_distance_from_activations(*tensors).numpy(),
+        lambda: metrics.frechet_classifier_distance_from_activations(*exact).numpy(),
         repeats=1,
     )
     race(
@@ -104,9 +109,8 @@ def throughput(arguments: argparse.Namespace) -> None:
         x = torch.nn.functional.interpolate(x, (299, 299), mode="bilinear") / 127.5 - 1
         return reference.forward_head(reference.forward_features(x), pre_logits=True).numpy()
 
-    print(f"Largest difference in a feature: {np.abs(extractor(images)[0] - run_timm()).max():.1e}")
     label = f"Inception v3, 32 images, {keras.backend.backend()} against timm"
-    race(label, lambda: extractor(images), run_timm, repeats=3)
+    race(label, lambda: extractor(images)[0], run_timm, repeats=3)
 
 
 def digit_outputs(extractor: Digits, images: np.ndarray) -> list[np.ndarray]:
@@ -135,24 +139,22 @@ def error(arguments: argparse.Namespace) -> None:
     order = np.random.default_rng(0).permutation(10_000)
     features, logits = digit_outputs(extractor, np.roll(mnist["x_test"][order], 2, axis=2))
     real, _ = digit_outputs(extractor, mnist["x_train"][:10_000][order])
-    wide = synthetic_features(10_000, 1, shift=0.1), synthetic_features(10_000, 2)
 
     def report(label: str, ours: float, theirs: Any) -> None:
         print(f"{label}: {ours:.6g}, relative error {abs(ours / float(theirs) - 1):.1e}")
 
     theirs = metrics.classifier_score_from_logits(logits.astype("float64"))
-    report("digits, classifier score", classifier_score(logits), theirs)
-    for name, sides in {"digits": (features, real), "2,048 wide": wide}.items():
-        exact = [tf.constant(side, "float64") for side in sides]
-        theirs = metrics.frechet_classifier_distance_from_activations(*exact)
-        report(f"{name}, Frechet distance", frechet_distance(*sides), theirs)
-        ours = kernel_distance(*sides)
-        theirs = metrics.kernel_classifier_distance_and_std_from_activations(*exact)
-        report(f"{name}, kernel distance", ours, theirs[0])
-        report(f"{name}, its standard error", ours.standard_error or 0.0, theirs[1])
+    report("Classifier score", classifier_score(logits), theirs)
+    exact = [tf.constant(side, "float64") for side in (features, real)]
+    theirs = metrics.frechet_classifier_distance_from_activations(*exact)
+    report("Frechet distance", frechet_distance(features, real), theirs)
+    ours = kernel_distance(features, real)
+    theirs = metrics.kernel_classifier_distance_and_std_from_activations(*exact)
+    report("Kernel distance", ours, theirs[0])
+    report("Its standard error", ours.standard_error or 0.0, theirs[1])
     theirs = prdc.compute_prdc(real, features, nearest_k=5)
     for name, score in neighbor_scores(features, real).items():
-        report(f"digits, {name} against prdc", score, theirs[name])
+        report(f"{name} against prdc", score, theirs[name])
 
 
 if __name__ == "__main__":

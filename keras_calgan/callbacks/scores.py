@@ -10,7 +10,7 @@ import keras
 
 from keras_calgan.arguments import whole_number
 from keras_calgan.evaluation import Result, evaluate
-from keras_calgan.evaluation.extraction import extract
+from keras_calgan.evaluation.extraction import probe
 from keras_calgan.evaluation.reference import Reference
 from keras_calgan.evaluation.scores.neighbors import NEIGHBOR_SCORES
 from keras_calgan.evaluation.scoring import Scoring, missing_logits, parse_scores
@@ -71,7 +71,7 @@ class Scores(keras.callbacks.Callback):
             self._prepare()
 
     def _prepare(self) -> None:
-        samples = Side(self.model, "generated", 2, self.seed, self.data_range)
+        samples = Side(self.model, "generated", self.count, self.seed, self.data_range)
         strategy = getattr(self.model, "distribute_strategy", None)
         with strategy.scope() if strategy else contextlib.nullcontext():
             reference = Reference(
@@ -84,7 +84,7 @@ class Scores(keras.callbacks.Callback):
                 self.data_range,
             )
         names = self.scores or [name for name in reference.names if name not in NEIGHBOR_SCORES]
-        _, _, logits = next(extract(reference.extractor, samples, samples.batches()))
+        _, logits = probe(reference.extractor, samples)
         if logits is None and "classifier_score" in names:
             if self.scores:
                 raise missing_logits(reference.extractor)

@@ -30,13 +30,20 @@ def extract(
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray | None]]:
     """Yields `(examples, features, logits)` for the side's batches, checked and re-batched."""
     for examples in rebatch(batches, extractor.batch_size):
-        features, logits = extractor(to_input_range(extractor, side, examples))
+        features, logits = extractor(_to_input_range(extractor, side, examples))
         if logits is not None:
             logits = as_features(logits, side.name, kind="logits")
         yield examples, as_features(features, side.name), logits
 
 
-def to_input_range(extractor: Extractor, side: Side, examples: np.ndarray) -> np.ndarray:
+def probe(extractor: Extractor, side: Side) -> tuple[np.ndarray, np.ndarray | None]:
+    """Returns the extractor's outputs for four fixed examples of noise in the side's units."""
+    low, high = side.data_range or (0.0, 2.0)
+    noise = np.random.default_rng(0).uniform(low, high, (4, *side.shape)).astype(side.dtype)
+    return extractor(_to_input_range(extractor, side, noise))
+
+
+def _to_input_range(extractor: Extractor, side: Side, examples: np.ndarray) -> np.ndarray:
     check_finite(examples, side.name, "examples")
     if extractor.input_range is None:
         return examples

@@ -52,27 +52,30 @@ class Side:
         self._count = None if count is None else whole_number(f"{name} count", count)
         self.model = data if isinstance(data, CalibratedGAN) else None
         given = parse_range(data_range)
+        self.data_range: Range | None = None
         if self.model is None:
             extremes = self._open(data, other)
         else:
-            first = self.model.sample(1, seed=seed)
-            self.shape, self.dtype, self.repeatable = first.shape[1:], first.dtype, True
-            extremes = np.array([first.min(), first.max()])
-            # A model that was fitted with `data_range=None` has not said that it makes images.
-            stated = self.model.units and self.model.units.data_range
-            given = stated or (given if isinstance(given, tuple) else None)
-        self.data_range: Range | None = None
-        self.is_image = is_image(self.shape) and data_range is not None
-        if self.is_image and given is not None:
+            units = self.model.units
+            # Only a model that has never seen data has to be asked for a sample.
+            example = np.empty(units.shape, units.dtype) if units else self.model.sample(1, seed)[0]
+            self.shape, self.dtype, self.repeatable = example.shape, example.dtype, True
+        self.is_image = is_image(self.shape) and given is not None
+        if given is None or not self.is_image:
+            return
+        if self.model is None:
             alike = other is not None and other.dtype.kind == self.dtype.kind
             hint = other.data_range if other and alike and self.dtype != np.uint8 else None
             self.data_range = choose_range(extremes, given, hint)
+        else:
+            stated = units.data_range if units else None
+            self.data_range = stated or (given if isinstance(given, tuple) else None)
 
     def borrow_range(self, real_range: Any) -> None:
         """Takes the real images' range where this side's own values cannot show it."""
         if real_range is None or not self.is_image:
             return
-        unstated = self.model is not None and self.data_range is None
+        unstated = self.model is not None and self.model.units and self.data_range is None
         # Samples of 12-bit scans may well stay below 2,048, and would be read as 11-bit.
         dim = self.model is None and self.dtype == np.uint16 and real_range[1] > 255
         if unstated or (dim and self.data_range and self.data_range[1] < real_range[1]):

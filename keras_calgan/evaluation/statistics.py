@@ -14,13 +14,11 @@ import numpy as np
 from keras_calgan.evaluation.extraction import extract, rebatch
 from keras_calgan.evaluation.extractors import Extractor
 from keras_calgan.evaluation.scores.checks import check_count
-from keras_calgan.evaluation.scores.frechet import Gaussian, RunningMoments
+from keras_calgan.evaluation.scores.frechet import ROWS_PER_UPDATE, Gaussian, RunningMoments
 from keras_calgan.evaluation.sides import Side
 from keras_calgan.files import atomic_path
 
 HEADER = "keras_calgan_statistics_1"
-# A covariance update costs about the same for few rows as for this many.
-ROWS_PER_UPDATE = 1024
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

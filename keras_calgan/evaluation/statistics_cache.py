@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from keras_calgan.cache import cache_folder
-from keras_calgan.evaluation.extraction import to_input_range
+from keras_calgan.evaluation.extraction import probe
 from keras_calgan.evaluation.extractors import Extractor
 from keras_calgan.evaluation.extractors.extractor import ImageNetwork, digest
 from keras_calgan.evaluation.sides import Side
@@ -56,5 +56,4 @@ def _behavior(extractor: Extractor, side: Side) -> str | None:
     """Tells apart a user's models that have the same weights but, say, another activation."""
     if isinstance(extractor, ImageNetwork):
         return None
-    probe = np.random.default_rng(0).uniform(*side.data_range or (-1, 1), size=(4, *side.shape))
-    return digest([extractor(to_input_range(extractor, side, probe))[0]])
+    return digest([probe(extractor, side)[0]])

@@ -25,8 +25,9 @@ def test_keras_callbacks_read_the_scores_and_training_is_unchanged(tmp_path, mak
     assert best.best == min(values)
     rows = csv.DictReader((tmp_path / "log.csv").read_text().splitlines())
     assert [float(row[key]) for row in rows] == values
-    for ours, theirs in zip(model.get_weights(), plain.get_weights(), strict=True):
-        np.testing.assert_array_equal(ours, theirs)
+    for player in ("generator", "discriminator"):
+        np.testing.assert_equal(*(getattr(gan, player).get_weights() for gan in (model, plain)))
+    np.testing.assert_array_equal(model.sample(8, seed=0), plain.sample(8, seed=0))
 
 
 def test_problems_surface_before_the_first_step(tmp_path, monkeypatch, make_gan, make_images):

@@ -10,7 +10,8 @@ import numpy as np
 from keras_calgan.evaluation.scores.checks import as_feature_pair
 from keras_calgan.evaluation.scores.score import Score
 
-ROWS_PER_UPDATE = 8192
+# Enough rows to outweigh the pass over the whole covariance that each update makes.
+ROWS_PER_UPDATE = 1024
 BIAS_NOTE = (
     "The Frechet distance is strongly biased upwards, because a side has no more examples than "
     "there are features. Use more examples, or the kernel distance, which is unbiased."
@@ -32,21 +33,28 @@ class RunningMoments:
         self.count = 0
 
     def update(self, features: np.ndarray) -> None:
+        # SciPy's BLAS throughout: NumPy has a copy of its own, and their threads would compete.
+        from scipy.linalg.blas import dsyrk
+
         if not self.count:
             # Sums are taken around the first batch's mean, so that large offsets do not cancel.
             self._origin = features.mean(axis=0, dtype="float64")
             self._sum = np.zeros_like(self._origin)
-            self._products = np.zeros((features.shape[1],) * 2)
+            self._products = np.zeros((features.shape[1],) * 2, order="F")
         for start in range(0, len(features), ROWS_PER_UPDATE):
             shifted = features[start : start + ROWS_PER_UPDATE] - self._origin
             self._sum += shifted.sum(axis=0)
-            self._products += shifted.T @ shifted
+            self._products = dsyrk(1.0, shifted.T, 1.0, self._products, overwrite_c=True)
         self.count += len(features)
 
     def result(self) -> Gaussian:
         offset = self._sum / self.count
-        scatter = self._products - self.count * np.outer(offset, offset)
-        return Gaussian(self.count, self._origin + offset, scatter / (self.count - 1))
+        # `dsyrk` fills the upper triangle only.
+        covariance = self._products + self._products.T
+        np.fill_diagonal(covariance, self._products.diagonal())
+        covariance -= np.outer(offset, self._sum)
+        covariance /= self.count - 1
+        return Gaussian(self.count, self._origin + offset, covariance)
 
 
 def frechet_distance(generated: Any, real: Any) -> Score:
@@ -84,16 +92,16 @@ def gaussian_distance(first: Gaussian, second: Gaussian) -> Score:
 
 
 def _trace_of_root(first: np.ndarray, second: np.ndarray) -> float:
-    # With first = A'A and second = B'B, tr sqrt(first second) sums the singular values of AB'.
-    # One symmetric eigenvalue problem gives them: no matrix root, and nothing complex.
-    narrow, wide = sorted([_factor(first), _factor(second)], key=len)
-    cross = narrow @ wide.T
-    return float(np.sqrt(np.linalg.eigvalsh(cross @ cross.T).clip(min=0)).sum())
-
-
-def _factor(covariance: np.ndarray) -> np.ndarray:
-    from scipy.linalg.lapack import dpstrf
+    from scipy.linalg import blas, eigvalsh, lapack
 
     # Pivoted Cholesky stops at the rank, so that singular covariances are exact too.
-    upper, pivots, rank, _ = dpstrf(covariance)
-    return np.triu(upper[:rank]).take(np.argsort(pivots), axis=1)
+    factors = [lapack.dpstrf(covariance.T)[:3] for covariance in (first, second)]
+    (a, a_pivots, a_rank), (b, b_pivots, b_rank) = sorted(factors, key=lambda factor: factor[2])
+    if a_rank == 0:
+        return 0.0
+    # With covariances A'A and B'B, tr sqrt(A'A B'B) sums the singular values of AB'. One
+    # symmetric eigenvalue problem gives them: no matrix root, and nothing complex.
+    a_in_b_order = np.triu(a[:a_rank]).T[np.argsort(a_pivots)[b_pivots - 1]].T
+    cross = blas.dtrmm(1.0, b, a_in_b_order, side=1, trans_a=1, overwrite_b=True)[:, :b_rank]
+    squares = eigvalsh(blas.dsyrk(1.0, cross), lower=False, overwrite_a=True, driver="evd")
+    return float(np.sqrt(squares.clip(min=0)).sum())
