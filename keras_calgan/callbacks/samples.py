@@ -1,6 +1,7 @@
 """Pictures of the generator's progress."""
 
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -52,10 +53,10 @@ class Samples(keras.callbacks.Callback):
         if self.folder is not None:
             self.folder.mkdir(parents=True, exist_ok=True)
             return
-        try:
-            from IPython.display import display
-        except ImportError:
-            raise ValueError("Live samples need a notebook. Pass a `folder` instead.") from None
+        if "IPython" not in sys.modules or sys.modules["IPython"].get_ipython() is None:
+            raise ValueError("Live samples need a notebook. Pass a `folder` instead.")
+        from IPython.display import display
+
         self._display = display({"text/plain": ""}, raw=True, display_id=True)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
@@ -63,7 +64,7 @@ class Samples(keras.callbacks.Callback):
             return
         if self.folder is not None:
             self.save(self.folder / f"step-{self.model.steps_done:08d}.png")
-        elif self._display is not None:
+        else:
             self._display.update(self.figure())
 
     def save(self, path: str | os.PathLike[str]) -> None:

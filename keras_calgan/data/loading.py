@@ -124,7 +124,8 @@ def _read_tfds(name: str, size: images.Size | None) -> ArraySource:
             f"{missing}. To read a TensorFlow Datasets name, install this package's `tfds` extra."
         ) from None
     try:
-        splits, info = tfds.load(name, with_info=True)
+        # TensorFlow Datasets reads this variable only when it is first imported.
+        splits, info = tfds.load(name, data_dir=os.environ.get("TFDS_DATA_DIR"), with_info=True)
     except tfds.core.registered.DatasetNotFoundError:
         raise FileNotFoundError(f"{missing}, and TensorFlow Datasets has no such name.") from None
     dataset = splits["train"] if "train" in splits else next(iter(splits.values()))

@@ -16,9 +16,8 @@ class KernelWrapper(keras.layers.Wrapper):
     """Base of the layers that reparameterise one kernel, and never overwrite it."""
 
     def __init__(self, layer: keras.Layer, **kwargs: Any) -> None:
-        # Without autocasting, norms are taken in the variables' precision.
-        kwargs["autocast"] = False
-        kwargs.setdefault("dtype", getattr(layer, "dtype_policy", None))
+        # Norms are taken in the variables' precision. The wrapped layer does its own casting.
+        kwargs |= {"autocast": False, "dtype": getattr(layer, "variable_dtype", None)}
         super().__init__(layer, **kwargs)
         self.supports_masking = layer.supports_masking
 
@@ -44,7 +43,7 @@ class KernelWrapper(keras.layers.Wrapper):
 
     def kernel_matrix(self) -> Any:
         """The stored kernel, with one column for each output channel."""
-        kernel = ops.convert_to_tensor(self.kernel)
+        kernel = self.kernel.value
         if self.output_axis != -1:
             kernel = ops.swapaxes(kernel, self.output_axis, -1)
         return ops.reshape(kernel, (-1, kernel.shape[-1]))
@@ -53,11 +52,14 @@ class KernelWrapper(keras.layers.Wrapper):
         """Calls the wrapped layer as if its kernel were `kernel`."""
         # A scope hides the one around it, so the bias is mapped too, or it would get no gradient.
         mapping = [
-            (weight, kernel if weight is self.kernel else ops.convert_to_tensor(weight))
+            (weight, kernel if weight is self.kernel else weight.value)
             for weight in self.layer.weights
         ]
         with keras.StatelessScope(mapping):
             return self.layer(inputs)
+
+    def compute_output_spec(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        return self.layer.compute_output_spec(inputs)
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         return self.layer.compute_output_shape(input_shape)

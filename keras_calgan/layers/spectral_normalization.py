@@ -65,12 +65,10 @@ class SpectralNormalization(KernelWrapper):
         return vector, ops.where(ops.equal(sigma, 0), 1.0, sigma)
 
     def call(self, inputs: Any, training: bool | None = False) -> Any:
-        vector, sigma = self._iterate(
-            ops.convert_to_tensor(self.singular_vector), self.power_iterations
-        )
+        vector, sigma = self._iterate(self.singular_vector.value, self.power_iterations)
         if training and self.trainable:
             self.singular_vector.assign(vector)
-        return self.call_with_kernel(inputs, ops.convert_to_tensor(self.kernel) / sigma)
+        return self.call_with_kernel(inputs, self.kernel.value / sigma)
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"power_iterations": self.power_iterations}

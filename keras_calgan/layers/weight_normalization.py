@@ -37,7 +37,7 @@ class WeightNormalization(KernelWrapper):
         )
 
     def _normalized_kernel(self) -> Any:
-        scale = ops.convert_to_tensor(self.scale)
+        scale = self.scale.value
         if not self.train_scale:  # Setting `trainable` on a model would thaw the variable.
             scale = ops.stop_gradient(scale)
         factor = scale * ops.rsqrt(ops.sum(ops.square(self.kernel_matrix()), axis=0) + 1e-12)

@@ -50,7 +50,7 @@ def extra_loss(network: keras.Model) -> Any:
 @contextlib.contextmanager
 def scratch_state(network: keras.Model) -> Iterator[keras.StatelessScope]:
     """Inside it, the network's variables can be assigned without lasting effect."""
-    mapping = [(variable, ops.convert_to_tensor(variable)) for variable in network.variables]
+    mapping = [(variable, variable.value) for variable in network.variables]
     with keras.StatelessScope(mapping) as scope:
         yield scope
 

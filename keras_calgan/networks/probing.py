@@ -11,13 +11,15 @@ from keras_calgan.networks import calling
 
 
 def _trial(network: keras.Model, conditional: bool, training: bool) -> Any:
-    """Returns a function of inputs and a shift of every bias, which leaves no trace."""
+    """Returns a function of inputs and of a push that saturates activations. It leaves no trace."""
 
     def run(inputs: Any, shift: Any) -> Any:
         with calling.scratch_state(network):
             for weight in network.weights:
                 if len(weight.shape) == 1 and "variance" not in weight.name:
                     weight.assign(weight + ops.cast(shift, weight.dtype))
+                elif len(weight.shape) > 1:
+                    weight.assign(weight * ops.cast(1 + ops.abs(shift) / 5, weight.dtype))
             labels = ops.zeros((inputs.shape[0],), "int32") if conditional else None
             return calling.call(network, inputs, labels, training)
 

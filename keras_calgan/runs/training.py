@@ -4,7 +4,6 @@ import math
 import os
 import signal
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,10 +18,10 @@ from keras_calgan.pictures import is_picture
 from keras_calgan.runs.folder import RunFolder, load_model
 from keras_calgan.runs.logbook import Logbook
 from keras_calgan.runs.pacing import Pacer
+from keras_calgan.runs.scoring import Scorer, scorer
 from keras_calgan.runs.settings import Settings
 
 _HELD_OUT, _FEWEST_TO_HOLD_OUT = 20, 200
-_SCORED_EXAMPLES = 1000
 
 
 def train(
@@ -66,7 +65,7 @@ def train(
     with backend.use_all_gpus():
         # Bad data and missing weights are reported before anything is written.
         model = load_model(folder.model) if folder.model.exists() else settings.new_model(data)
-        score = _scorer(data, model, settings.extractor)
+        score = scorer(data, model, settings.extractor)
         with folder.claimed():
             if not folder.record.exists():
                 folder.write_record(identity, model)
@@ -92,33 +91,6 @@ def _hold_out(data: ArraySource) -> tuple[ArraySource, ArraySource | None]:
     return data.subset(np.sort(order[_HELD_OUT:])), data.subset(order[:_HELD_OUT])
 
 
-def _scorer(
-    data: ArraySource, model: CalibratedGAN, extractor: str | None
-) -> Callable[[Any], dict]:
-    assert model.units is not None
-    pictured = is_picture(model.units.shape) and model.units.data_range is not None
-    name = "frechet_distance" if extractor else "sliced_wasserstein"
-    extractor = extractor or ("pixels" if pictured else "identity")
-    scores = callbacks.Scores(
-        data,
-        extractor,
-        scores=name,
-        count=_SCORED_EXAMPLES,
-        real_count=min(data.size, 2 * _SCORED_EXAMPLES),
-        data_range=model.units.data_range if pictured else None,
-    )
-    scores.set_model(model)
-    scores.on_train_begin()
-
-    def score(candidate: CalibratedGAN) -> dict[str, float]:
-        logs: dict[str, float] = {}
-        scores.set_model(candidate)
-        scores.on_epoch_end(0, logs)
-        return logs
-
-    return score
-
-
 def _train_in_stretches(
     model: CalibratedGAN,
     data: ArraySource,
@@ -126,7 +98,7 @@ def _train_in_stretches(
     folder: RunFolder,
     logbook: Logbook,
     pacer: Pacer,
-    score: Callable[[CalibratedGAN], dict[str, float]],
+    score: Scorer,
 ) -> None:
     if model.steps_done and pacer.is_finished(model.steps_done):
         return

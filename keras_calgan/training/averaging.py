@@ -79,7 +79,7 @@ class Average:
             for stream, state in enumerate(seed_states(self.network)):
                 state.assign(np.array([stream, 0]))
             calling.call(self.network, noise, labels, training=True)
-            return [ops.convert_to_tensor(weight) for weight in self._state()]
+            return [weight.value for weight in self._state()]
 
 
 def _clone(generator: keras.Model) -> keras.Model:

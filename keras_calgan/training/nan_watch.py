@@ -25,7 +25,7 @@ class NaNWatch:
         finite = ops.isfinite(self._replicas.mean(ops.mean(values)))
         code = 2 * (self._progress.step + steps_ahead) + _PLAYERS.index(player)
         keep = ops.logical_or(finite, ops.greater(self.fault, 0))
-        self.fault.assign(ops.where(keep, ops.convert_to_tensor(self.fault), code))
+        self.fault.assign(ops.where(keep, self.fault.value, code))
 
     def check_weights(self) -> None:
         """Catches an update that went wrong after its losses were measured."""

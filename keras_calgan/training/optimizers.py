@@ -3,8 +3,6 @@
 from typing import Any, Self
 
 import keras
-import numpy as np
-from keras import ops
 
 from keras_calgan import backend
 from keras_calgan.keras_internals import all_layers
@@ -50,7 +48,7 @@ class Updater:
 
 
 class PlayerOptimizers(keras.optimizers.Optimizer):
-    """What `model.optimizer` is. Setting its rate sets both players', keeping their ratio.
+    """What `model.optimizer` is. Setting its rate sets both players'.
 
     Attributes:
         generator: The generator's optimizer, whose rate and iterations this one reports.
@@ -60,7 +58,6 @@ class PlayerOptimizers(keras.optimizers.Optimizer):
     def __init__(self, generator: Any, discriminator: Any) -> None:
         super().__init__(learning_rate=0.0, name="players")
         self.generator, self.discriminator = generator, discriminator
-        self._rate_ratio = 1.0
         self.built = True
 
     @property
@@ -81,16 +78,11 @@ class PlayerOptimizers(keras.optimizers.Optimizer):
 
     @learning_rate.setter
     def learning_rate(self, rate: Any) -> None:
-        rates = [float(ops.convert_to_numpy(player.learning_rate)) for player in self.optimizers]
-        if rates[0] > 0:  # A rate of 0 says nothing about the ratio.
-            self._rate_ratio = rates[1] / rates[0]
-        self.generator.learning_rate = rate
-        is_number = not callable(rate)
-        self.discriminator.learning_rate = rate * self._rate_ratio if is_number else rate
+        for player in self.optimizers:
+            player.learning_rate = rate
 
     def save_own_variables(self, store: Any) -> None:
-        # Keras finds the two optimizers among the attributes, and saves each by itself.
-        store["rate_ratio"] = np.array(self._rate_ratio)
+        """Nothing: Keras finds the two optimizers among the attributes, and saves each."""
 
     def load_own_variables(self, store: Any) -> None:
-        self._rate_ratio = float(np.array(store["rate_ratio"]))
+        """Nothing, likewise."""

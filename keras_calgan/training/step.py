@@ -60,6 +60,8 @@ class Step:
             counts = self.progress.class_counts
             seen = ops.one_hot(labels, counts.shape[0], dtype=counts.dtype)
             counts.assign(counts + ops.cast(ops.sum(seen, axis=0), counts.dtype))
+        if self.options.augmentation is not None:
+            logs["augmentation_strength"] = ops.copy(self.progress.augmentation_strength.value)
         self.progress.step.assign(self.progress.step + 1)
         return logs
 
@@ -176,7 +178,7 @@ class Step:
             return images
         strength = augmentation.strength
         if strength == "adaptive":
-            strength = ops.convert_to_tensor(self.progress.augmentation_strength)
+            strength = self.progress.augmentation_strength.value
         return augmentation(images, strength, self._uniform(images))
 
     def _adapt_augmentation(self, real: Any, fake: Any, batch_size: int) -> None:

@@ -1,0 +1,27 @@
+"""What this package assumes about private parts of Keras."""
+
+import keras
+import tiny
+from keras import layers
+
+from keras_calgan import keras_internals
+
+
+def test_all_layers_reaches_into_wrappers_and_nested_models():
+    dense = layers.Dense(1)
+    network = tiny.stack((2, 2), tiny.stack((2, 2), layers.TimeDistributed(dense)))
+    assert dense in keras_internals.all_layers(network)
+
+
+def test_seed_states_finds_dropouts():
+    dropout = layers.Dropout(0.5)
+    (found,) = keras_internals.seed_states(tiny.stack((2,), layers.Dense(1), dropout))
+    assert found is dropout.seed_generator.state
+
+
+def test_backup_and_restore_leaves_its_epoch_on_the_model(tmp_path):
+    model, backup = tiny.gan(), keras.callbacks.BackupAndRestore(tmp_path)
+    backup.set_model(model)
+    backup.on_epoch_end(6)
+    backup.on_train_begin()
+    assert [keras_internals.take_restored_epoch(model) for _ in range(2)] == [7, None]

@@ -1,0 +1,108 @@
+"""Networks and data that are just large enough to test with."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+from keras import layers
+
+import keras_calgan as kc
+
+BACKEND = keras.backend.backend()
+tensorflow_only = pytest.mark.skipif(BACKEND != "tensorflow", reason="needs the TensorFlow backend")
+numpy = keras.ops.convert_to_numpy
+
+
+def points(count=32, width=2, seed=0):
+    return np.random.default_rng(seed).normal(size=(count, width)).astype("float32")
+
+
+def images(count=16, shape=(8, 8, 1), seed=0):
+    return np.random.default_rng(seed).integers(0, 256, (count, *shape), dtype="uint8")
+
+
+def stack(shape, *parts):
+    return keras.Sequential([keras.Input(shape), *parts])
+
+
+def pair(outputs=1):
+    keras.utils.set_random_seed(0)
+    generator = stack((3,), layers.Dense(4, "tanh"), layers.Dense(2))
+    return generator, stack((2,), layers.Dense(4, "tanh"), layers.Dense(outputs))
+
+
+def stateful_pair():
+    """Networks with every kind of state: batch norm, dropout and a spectral vector."""
+    keras.utils.set_random_seed(0)
+    generator = stack(
+        (3,), layers.Dense(4), layers.BatchNormalization(), layers.Dropout(0.2), layers.Dense(2)
+    )
+    normalized = kc.layers.SpectralNormalization(layers.Dense(4, "tanh"))
+    return generator, stack((2,), normalized, layers.Dropout(0.2), layers.Dense(1))
+
+
+def image_pair(shape=(8, 8, 1), activation="tanh"):
+    keras.utils.set_random_seed(0)
+    generator = stack((3,), layers.Dense(int(np.prod(shape)), activation), layers.Reshape(shape))
+    return generator, stack(shape, layers.Flatten(), layers.Dense(4, "tanh"), layers.Dense(1))
+
+
+def gan(networks=None, model=None, **options):
+    """A compiled model. XLA and long calls only slow down a test of a few steps."""
+    result = kc.CalibratedGAN(*(networks or pair()), **{"seed": 0, **(model or {})})
+    result.compile(**{"jit_compile": False, "steps_per_execution": 1, **options})
+    return result
+
+
+def sgd(rate=0.1):
+    names = ("generator_optimizer", "discriminator_optimizer")
+    return {name: keras.optimizers.SGD(rate) for name in names}
+
+
+def fit(model, data=None, **arguments):
+    data = points() if data is None else data
+    return model.fit(data, **{"batch_size": 16, "verbose": 0, **arguments}).history
+
+
+def state(model):
+    model.average_generator  # noqa: B018 - reading it brings its statistics up to date
+    return [numpy(variable).copy() for variable in (*model.weights, *model.optimizer.variables)]
+
+
+def same(first, second):
+    return all(np.array_equal(a, b) for a, b in zip(first, second, strict=True))
+
+
+def assert_close(first, second, tolerance=1e-5):
+    for a, b in zip(first, second, strict=True):
+        np.testing.assert_allclose(a, b, atol=tolerance, rtol=tolerance)
+
+
+@keras.saving.register_keras_serializable("tests")
+class Triangular(kc.divergences.Divergence):
+    def f(self, u):
+        return (u - 1) ** 2 / (u + 1)
+
+
+class FixedNoise(kc.priors.Prior):
+    def sample(self, shape, seed):
+        return keras.ops.convert_to_tensor(points(*shape, seed=1))
+
+
+def python(*arguments, cwd=None, **environment):
+    """Runs Python in a new process that can import this module, and returns its output."""
+    path = os.pathsep.join([str(Path(__file__).parent), os.environ.get("PYTHONPATH", "")])
+    result = subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        env={**os.environ, "PYTHONPATH": path, **environment},
+        capture_output=True,
+        text=True,
+        cwd=cwd,
+        timeout=600,
+    )
+    assert result.returncode == 0, result.stderr[-3000:]
+    return result.stdout
