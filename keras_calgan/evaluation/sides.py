@@ -90,7 +90,9 @@ class Side:
         if isinstance(data, str | os.PathLike):
             # Files are read at the size that a model makes, as they were for training.
             sized = other is not None and other.model is not None and other.data_range is not None
-            data = load(data, image_size=other.shape[:2] if other and sized else None)
+            data = load(
+                data, image_size=(other.shape[0], other.shape[1]) if other and sized else None
+            )
         if self._count is None and _is_endless(data):
             raise self._endless_error()
         try:

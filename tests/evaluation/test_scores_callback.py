@@ -42,7 +42,8 @@ def test_problems_surface_before_the_first_step(tmp_path, monkeypatch, make_gan,
     assert model.progress.steps_done == 0
 
 
-@pytest.mark.filterwarnings("ignore:`build\\(\\)` was called")
+# pytest would keep every warning that Keras raises on PyTorch.
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_200_calls_neither_trace_again_nor_keep_objects(make_gan, make_images):
     class Traced(keras.Model):
         traces = 0
