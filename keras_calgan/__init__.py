@@ -2,6 +2,7 @@
 
 from keras_calgan import (
     augmentation,
+    backend,
     callbacks,
     data,
     density_ratio,
@@ -22,6 +23,7 @@ __version__ = "0.1.0"
 __all__ = [
     "CalibratedGAN",
     "augmentation",
+    "backend",
     "callbacks",
     "data",
     "density_ratio",

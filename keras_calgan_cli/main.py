@@ -1,6 +1,7 @@
 """Chooses the command, and turns a user's mistake into one line."""
 
 import argparse
+import importlib
 import os
 import sys
 import warnings
@@ -30,8 +31,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         module.add_arguments(commands.add_parser(name, help=summary, description=module.__doc__))
     arguments = parser.parse_args(argv)
 
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     try:
+        _import_quietly()
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _report(f"warning: {message}")
             _COMMANDS[arguments.command][0].run(arguments)
@@ -43,6 +44,21 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _import_quietly() -> None:
+    """Imports the backend, whose first messages come from C++ and obey no log level."""
+    if os.environ.get("KERAS_CALGAN_DEBUG"):
+        return
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    stderr = os.dup(2)
+    try:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+            importlib.import_module("keras_calgan").backend.has_accelerator()
+    finally:
+        os.dup2(stderr, 2)
+        os.close(stderr)
 
 
 def _report(message: str) -> None:

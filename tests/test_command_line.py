@@ -57,6 +57,7 @@ def test_a_mistake_is_one_line(arguments, message, tmp_path, monkeypatch, capsys
 @pytest.mark.parametrize("arguments", [["train", "--steps", "0"], ["train", "./missing"]])
 def test_a_real_process_adds_no_noise_to_that_line(arguments, tmp_path, monkeypatch):
     monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL")
+    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "1")  # TensorFlow announces this on many CPUs.
     result = subprocess.run([*COMMAND, *arguments], capture_output=True, text=True, cwd=tmp_path)
     assert result.returncode != 0 and len(result.stderr.splitlines()) == 1
 

@@ -28,7 +28,7 @@ def infer_range(images: np.ndarray) -> Range:
         # Scanners often use 10 to 14 of the 16 bits; the full range would leave them near black.
         return (0.0, 2.0 ** max(8, int(high).bit_length()) - 1)
     for candidate in ((0.0, 1.0), (-1.0, 1.0), (0.0, 255.0)):
-        if _within(low, high, candidate) and (candidate[1] == 1 or high >= _DARKEST_PLAUSIBLE):
+        if within(low, high, candidate) and (candidate[1] == 1 or high >= _DARKEST_PLAUSIBLE):
             return candidate
     raise ValueError(
         f"Cannot tell the range of {images.dtype} images with values from {low:g} to {high:g}. "
@@ -48,7 +48,8 @@ def parse_range(data_range: Any) -> str | Range | None:
     return (float(data_range[0]), float(data_range[1]))
 
 
-def _within(low: float, high: float, bounds: Range) -> bool:
+def within(low: float, high: float, bounds: Range) -> bool:
+    """Whether values from `low` to `high` lie in `bounds`, give or take a little overshoot."""
     margin = _OVERSHOOT * (bounds[1] - bounds[0])
     return bounds[0] - margin <= low and high <= bounds[1] + margin
 
@@ -100,7 +101,7 @@ class Units:
                 offset=np.where(constant, data.minimum, data.mean),
             )
         low, high = float(data.minimum.min()), float(data.maximum.max())
-        if generator_range is not None and not _within(low, high, generator_range):
+        if generator_range is not None and not within(low, high, generator_range):
             raise ValueError(
                 f"The generator's output is bounded to {generator_range}, so it cannot reach data "
                 f"that runs from {low:g} to {high:g}. Pass `data_range=(low, high)`, or remove "
@@ -176,7 +177,7 @@ class Units:
             )
 
     def _check_range(self, low: float, high: float) -> None:
-        if self.data_range is not None and not _within(low, high, self.data_range):
+        if self.data_range is not None and not within(low, high, self.data_range):
             raise ValueError(
                 f"Values from {low:g} to {high:g} lie outside the model's range "
                 f"{self.data_range}. Rescale them, or create the model with a wider `data_range`."

@@ -73,7 +73,7 @@ def estimate_from_logits(
 
 def estimate_divergence(
     real: Any, generated: Any, divergence: Any = "kl", seed: int = 0, steps: int | None = None
-) -> DivergenceEstimate:
+) -> Any:
     """Estimates a divergence between two sets of examples, such as KL(real || generated).
 
     Four classifiers are fitted, so that each example is scored by one that never saw it. The
@@ -82,11 +82,16 @@ def estimate_divergence(
     Args:
         real: An array or a dataset.
         generated: Another, in the same shape and units.
-        divergence: A name, a config or a `Divergence`.
+        divergence: A name, a config or a `Divergence`; or a list of them, to share the fits.
         seed: Seeds the splits and the classifiers.
         steps: The most training steps for each classifier.
+
+    Returns:
+        A `DivergenceEstimate`, or a list with one for each divergence.
     """
-    divergence, rng = divergences.get(divergence), np.random.default_rng(seed)
+    several = isinstance(divergence, list | tuple)
+    wanted = [divergences.get(each) for each in (divergence if several else [divergence])]
+    rng = np.random.default_rng(seed)
     sides = _in_common_units(real, generated)
     names = ("real", "generated")
     places = [sets.positions(side, rng, name) for side, name in zip(sides, names, strict=True)]
@@ -103,11 +108,14 @@ def estimate_divergence(
             held_out[side].append(classifier(test[side]))
             fitted[side].append(classifier(training[side]))
     real_logits, fake_logits = map(np.concatenate, held_out)
-    estimate = estimate_from_logits(real_logits, fake_logits, divergence, rng)
-    # Held-out logits understate the divergence by about as much as fitted ones overstate it.
-    optimistic = np.mean([_plug_in(x, y, divergence)[0] for x, y in zip(*fitted, strict=True)])
-    error = np.hypot(estimate.standard_error, (optimistic - estimate.value) / 2)
-    return dataclasses.replace(estimate, standard_error=float(error))
+    estimates = []
+    for each in wanted:
+        estimate = estimate_from_logits(real_logits, fake_logits, each, rng)
+        # Held-out logits understate the divergence by about as much as fitted ones overstate it.
+        optimistic = np.mean([_plug_in(x, y, each)[0] for x, y in zip(*fitted, strict=True)])
+        error = np.hypot(estimate.standard_error, (optimistic - estimate.value) / 2)
+        estimates.append(dataclasses.replace(estimate, standard_error=float(error)))
+    return estimates if several else estimates[0]
 
 
 def _in_common_units(real: Any, generated: Any) -> list[sets.Examples]:

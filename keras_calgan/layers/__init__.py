@@ -1,11 +1,13 @@
 """Layers that GANs need and Keras lacks."""
 
 from keras_calgan.layers.conditional import ConditionalBatchNormalization
+from keras_calgan.layers.fourier_features import FourierFeatures
 from keras_calgan.layers.spectral_normalization import SpectralNormalization
 from keras_calgan.layers.weight_normalization import WeightNormalization, initialize_from_data
 
 __all__ = [
     "ConditionalBatchNormalization",
+    "FourierFeatures",
     "SpectralNormalization",
     "WeightNormalization",
     "initialize_from_data",

@@ -43,9 +43,13 @@ class Blocks:
         self.inputs = keras.Input(input_shape)
         self.labels = keras.Input((), dtype="int32") if num_classes else None
 
+    def next_seed(self) -> int | None:
+        """Returns the seed for the next random weight."""
+        return None if self._rng is None else int(self._rng.integers(2**31))
+
     def initializer(self, deviation: float | None = None) -> keras.Initializer:
         """Returns the initializer for the next kernel."""
-        seed = None if self._rng is None else int(self._rng.integers(2**31))
+        seed = self.next_seed()
         if deviation := deviation or self.deviation:
             return keras.initializers.RandomNormal(stddev=deviation, seed=seed)
         return keras.initializers.LecunNormal(seed=seed)

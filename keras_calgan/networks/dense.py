@@ -2,22 +2,25 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import keras
-from keras import layers
+from keras import layers, ops
 
 from keras_calgan.arguments import whole_number
+from keras_calgan.layers import FourierFeatures
 from keras_calgan.networks.blocks import Blocks
 
 # The model standardises vectors for a generator of this name.
 GENERATOR_NAME = "mlp_generator"
+_ANCHORS = 512
 
 
 def mlp(
     shape: int | Sequence[int],
     *,
     normalization: str | None = None,
-    width: int = 128,
+    width: int | None = None,
     depth: int = 3,
     latent_size: int | None = None,
     num_classes: int | None = None,
@@ -26,21 +29,56 @@ def mlp(
 ) -> tuple[keras.Model, keras.Model]:
     """The default for vectors: `depth` hidden layers of `width` units in each network.
 
-    `shape` is the shape of one example. See `standard_cnn` for the other arguments.
+    A continuous generator must leave a trail of samples between any two clusters. This one jumps:
+    the first noise coordinate picks one of 512 learned anchors, and the layers add an offset.
+
+    `shape` is the shape of one example, and `width` grows with it from 64 to 256 by default. See
+    `standard_cnn` for the other arguments.
     """
     sides = [shape] if isinstance(shape, int) else shape
     shape = tuple(whole_number("shape", side) for side in sides)
     size = math.prod(shape)
+    width = width or min(256, max(64, 2 * size))
 
-    blocks = Blocks((latent_size or min(128, 2 * size + 4),), num_classes, None, seed, None)
-    x = blocks.noise_and_class()
-    for _ in range(depth):
-        x = layers.LeakyReLU(0.2)(blocks.apply(layers.Dense, x, width))
-    x = blocks.apply(layers.Dense, x, size, dtype="float32")
+    def hidden(blocks: Blocks, x: Any) -> Any:
+        for _ in range(depth):
+            x = layers.LeakyReLU(0.2)(blocks.normalize(blocks.apply(layers.Dense, x, width)))
+        return x
+
+    latent_size = whole_number("latent_size", latent_size or min(128, 2 * size + 4), 2)
+    blocks = Blocks((latent_size,), num_classes, None, seed, None)
+    anchor, noise = _anchor_index(blocks), blocks.noise_and_class()[:, 1:]
+    features = hidden(blocks, layers.Concatenate()([noise, _at_anchor(blocks, anchor, 8)]))
+    # Offsets start small, so each anchor first settles on the data that is nearest to it.
+    offset = 0.1 * blocks.apply(layers.Dense, features, size, dtype="float32") + _from_zero(
+        noise, size
+    )
+    # A learned log scale lets tails grow faster than the noise does.
+    stretch = ops.exp(0.5 * _from_zero(layers.Concatenate()([features, noise]), 1))
+    x = (_at_anchor(blocks, anchor, size) + offset) * stretch
     generator = blocks.model(layers.Reshape(shape, dtype="float32")(x), GENERATOR_NAME)
 
     blocks = Blocks(shape, num_classes, normalization, seed, None)
-    x = layers.Flatten()(blocks.inputs)
-    for _ in range(depth):
-        x = layers.LeakyReLU(0.2)(blocks.normalize(blocks.apply(layers.Dense, x, width)))
+    x = layers.Flatten(dtype="float32")(blocks.inputs)
+    x = hidden(blocks, FourierFeatures(seed=blocks.next_seed(), dtype="float32")(x))
     return generator, blocks.discriminator(x, outputs, "mlp_discriminator")
+
+
+def _anchors_per_class(blocks: Blocks) -> int:
+    return max(16, _ANCHORS // (blocks.num_classes or 1))
+
+
+def _anchor_index(blocks: Blocks) -> Any:
+    count = _anchors_per_class(blocks)
+    quantile = (1 + ops.erf(blocks.inputs[:, 0] / math.sqrt(2))) / 2
+    index = ops.cast(ops.clip(quantile * count, 0, count - 1), "int32")
+    return index + count * blocks.labels if blocks.num_classes else index
+
+
+def _at_anchor(blocks: Blocks, index: Any, size: int) -> Any:
+    count = _anchors_per_class(blocks) * (blocks.num_classes or 1)
+    return layers.Embedding(count, size, blocks.initializer(1.0), dtype="float32")(index)
+
+
+def _from_zero(x: Any, units: int) -> Any:
+    return layers.Dense(units, kernel_initializer="zeros", use_bias=units == 1, dtype="float32")(x)

@@ -27,8 +27,9 @@ class Average:
         self._players, self._decay, self._prior, self._progress = players, decay, prior, progress
         self.network = _clone(players.generator)
         self._pairs = list(zip(self.network.weights, players.generator.weights, strict=True))
-        for weight in self.network.weights:
-            weight.trainable = False
+        for average, weight in self._pairs:
+            average.assign(weight)
+            average.trainable = False
         self._batch_norms = [
             layer
             for layer in all_layers(self.network)

@@ -1,6 +1,7 @@
 """What the library chooses when the user does not: networks, optimizers and regularisation."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +9,7 @@ import keras
 
 from keras_calgan import networks
 from keras_calgan.augmentation import Augmentation
+from keras_calgan.penalties import R1
 from keras_calgan.training.options import Options
 
 ARCHITECTURES: dict[str, Callable[..., tuple[keras.Model, keras.Model]]] = {
@@ -72,5 +74,7 @@ def regularized(
     if augmentation == "auto":
         augmentation = Augmentation() if small else None
     if penalties == "auto":
-        penalties = []
+        # With many columns, an unpenalised discriminator lets outliers and correlations drift.
+        wide = architecture == "mlp" and math.prod(shape) > 3
+        penalties = [R1(0.02)] if wide else []
     return dataclasses.replace(options, augmentation=augmentation, penalties=penalties)

@@ -1,0 +1,123 @@
+"""Times `fit` and `sample` beside what a user would write, on the same networks."""
+
+import argparse
+import functools
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import keras
+import numpy as np
+import peers
+from timing import race
+
+import keras_calgan as kc
+
+sys.path.append(str(Path(__file__).parents[1] / "examples" / "paper"))
+from table_2 import paper_networks  # noqa: E402
+
+IMAGES = np.random.default_rng(0).uniform(-1, 1, (640, 32, 32, 3)).astype("float32")
+
+
+def ours(networks, **options):
+    model = kc.CalibratedGAN(*networks, seed=0)
+    model.compile(**options)
+    return model
+
+
+def fitting(model, data, batch_size, steps):
+    examples = np.resize(data, (steps * batch_size, *data.shape[1:]))
+    return lambda: model.fit(examples, batch_size=batch_size, verbose=0)
+
+
+def cnn(width):
+    return kc.networks.standard_cnn((32, 32, 3), width=width)
+
+
+def mixture(arguments):
+    points, steps = kc.data.mixture.sample(), 200 * arguments.steps
+    models = {
+        "usual GAN": peers.UsualGAN(*paper_networks(points)),
+        "ours": ours(paper_networks(points)),
+    }
+    contestants = {name: fitting(model, points, 100, steps) for name, model in models.items()}
+    race("The mixture's networks: float32, alternating, batch 100", contestants, steps, "step")
+
+
+def standard_cnn(arguments):
+    make, steps = functools.partial(cnn, arguments.width), arguments.steps
+    models = {
+        "usual GAN, alternating": peers.UsualGAN(*make()),
+        "ours, alternating": ours(make()),
+        "ours, simultaneous": ours(make(), update="simultaneous"),
+    }
+    contestants = {name: fitting(model, IMAGES, 64, steps) for name, model in models.items()}
+    if arguments.pytorch:
+        contestants["plain PyTorch, alternating"] = functools.partial(
+            peers.pytorch_loop(IMAGES, arguments.width), steps
+        )
+    race("The standard CNN with spectral norm: float32, batch 64", contestants, steps, "step", 3)
+
+
+def accelerator(arguments):
+    steps = arguments.steps
+    contestants = {
+        "plain PyTorch, float32": functools.partial(
+            peers.pytorch_loop(IMAGES, arguments.width), steps
+        ),
+        "PyTorch, bfloat16 and torch.compile": functools.partial(
+            peers.pytorch_loop(IMAGES, arguments.width, fast=True), steps
+        ),
+    }
+    for policy in ("float32", "mixed_bfloat16"):
+        keras.config.set_dtype_policy(policy)
+        contestants[f"ours, {policy}"] = fitting(ours(cnn(arguments.width)), IMAGES, 64, steps)
+    keras.config.set_dtype_policy("float32")
+    race(
+        "The standard CNN with spectral norm: alternating, batch 64", contestants, steps, "step", 3
+    )
+
+
+def sample(arguments):
+    for shape, data in (("vectors", IMAGES[:, 0, 0]), ("28x28 images", IMAGES[:, :28, :28, :1])):
+        model = kc.CalibratedGAN(seed=0)
+        model.compile()
+        model.fit(data, steps_per_epoch=1, verbose=0)
+        for count in (1, 10_000 * arguments.steps):
+
+            def predict(batch_size, model=model, count=count):
+                noise = np.random.default_rng(0).standard_normal(
+                    (count, *model.latent_shape), "float32"
+                )
+                return model.generator.predict(noise, batch_size, verbose=0)
+
+            contestants = {
+                "generator.predict": functools.partial(predict, None),
+                "generator.predict, batches of 1,024": functools.partial(predict, 1024),
+                "sample": functools.partial(model.sample, count),
+            }
+            race(f"{count:,} {shape}, default networks", contestants, rounds=9 if count == 1 else 1)
+
+
+def memory(arguments):
+    print("Peak memory of a process that trains the standard CNN")
+    for model in ("peers.UsualGAN(*cnn(width))", "ours(cnn(width))"):
+        code = f"from speed import *; width = {arguments.width}; fitting({model}, IMAGES, 64, {arguments.steps})()"
+        process = subprocess.Popen([sys.executable, "-c", code], cwd=Path(__file__).parent)
+        _, status, usage = os.wait4(process.pid, 0)
+        assert status == 0
+        print(f"  {model:<52}{usage.ru_maxrss / 1024:>10.0f} MiB")
+
+
+ROWS = {row.__name__: row for row in (mixture, standard_cnn, sample, memory, accelerator)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS)[:4])
+    parser.add_argument("--steps", type=int, default=10, help="scales the work of every row")
+    parser.add_argument("--width", type=int, default=64, help="of the standard CNN")
+    parser.add_argument("--pytorch", action="store_true", help="add PyTorch to standard_cnn")
+    arguments = parser.parse_args()
+    for name in arguments.rows:
+        ROWS[name](arguments)

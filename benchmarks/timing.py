@@ -1,0 +1,23 @@
+"""Timing contestants side by side."""
+
+import statistics
+import time
+
+
+def race(title, contestants, units=1, unit="call", rounds=5):
+    """Prints each function's median time over interleaved rounds, and its speed against the first.
+
+    One call of each comes first and is not timed, so compilation is left out.
+    """
+    times = {name: [] for name in contestants}
+    for _ in range(rounds + 1):
+        for name, function in contestants.items():
+            start = time.perf_counter()
+            function()
+            times[name].append((time.perf_counter() - start) / units)
+    medians = {name: statistics.median(values[1:]) for name, values in times.items()}
+    peer = next(iter(medians.values()))
+    print(title)
+    for name, seconds in medians.items():
+        print(f"  {name:<52}{1000 * seconds:>10.3f} ms a {unit}{peer / seconds:>8.2f}x", flush=True)
+    return medians
