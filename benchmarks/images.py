@@ -28,7 +28,7 @@ def digit_scores(samples, arguments):
 
 def mnist(seed, arguments):
     """Trains for --minutes, scoring at half time too, then refines."""
-    images, model = kc.data.load(arguments.data), kc.CalibratedGAN(seed=seed)
+    images, model = kc.data.load(arguments.data).examples, kc.CalibratedGAN(seed=seed)
     model.compile()
     for part in (0.5, 1):
         limit = kc.callbacks.TimeLimit(30 * arguments.minutes)
@@ -68,7 +68,8 @@ def conditional(seed, arguments):
     model = kc.CalibratedGAN(num_classes=10, seed=seed)
     model.compile()
     limit = kc.callbacks.TimeLimit(60 * arguments.minutes)
-    model.fit(kc.data.load(arguments.data), steps_per_epoch=10**9, callbacks=[limit], verbose=0)
+    data = kc.data.load(arguments.data)
+    model.fit(data.examples, data.labels, steps_per_epoch=10**9, callbacks=[limit], verbose=0)
     labels = np.arange(5000) % 10
     samples = model.sample(seed=seed, labels=labels)
     classifier = kc.evaluation.Digits(arguments.data)
@@ -85,7 +86,7 @@ def few_images(seed, arguments):
     with tempfile.TemporaryDirectory() as name:
         for index, image in enumerate(images[:500]):
             Image.fromarray(image).save(Path(name, f"{index}.png"))
-        folder = kc.data.load(name)
+        folder = kc.data.load(name, batch_size=32)
     for title, options in (("defaults", {}), ("off", {"augmentation": None, "penalties": None})):
         model = kc.CalibratedGAN(seed=seed)
         model.compile(**options)

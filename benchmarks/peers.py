@@ -67,7 +67,7 @@ def tuned_mnist_networks():
 
 
 def pytorch_loop(images, width=64, fast=False):
-    """Returns `run(steps)` for the standard CNN in PyTorch; `fast` adds bfloat16 and compilation."""
+    """Returns `run(steps)` for the standard CNN. `fast` adds bfloat16 and `torch.compile`."""
     import torch
     from torch import nn
     from torch.nn.functional import softplus

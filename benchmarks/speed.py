@@ -103,7 +103,8 @@ def sample(arguments):
 def memory(arguments):
     print("Peak memory of a process that trains the standard CNN")
     for model in ("peers.UsualGAN(*cnn(width))", "ours(cnn(width))"):
-        code = f"from speed import *; width = {arguments.width}; fitting({model}, IMAGES, 64, {arguments.steps})()"
+        code = f"from speed import *; width = {arguments.width}\n"
+        code += f"fitting({model}, IMAGES, 64, {arguments.steps})()"
         process = subprocess.Popen([sys.executable, "-c", code], cwd=Path(__file__).parent)
         _, status, usage = os.wait4(process.pid, 0)
         assert status == 0

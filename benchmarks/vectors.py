@@ -33,7 +33,7 @@ def metropolis_hastings(model, count, steps, rng):
 
 
 def langevin(model, count, steps, rate, rng):
-    """Langevin steps on the noise. Gradients are central differences, exact enough in 8 dimensions."""
+    """Langevin steps on the noise. Gradients are central differences."""
     noise = rng.normal(size=(count, *model.latent_shape))
     nudges = 1e-3 * np.eye(noise.shape[1])[:, None]
     for _ in range(steps):
@@ -101,7 +101,7 @@ def gaussians(seed, seconds):
         estimates = kc.density_ratio.estimate_divergence(*sides, list(truths), seed)
         for (name, truth), estimate in zip(truths.items(), estimates, strict=True):
             error = abs(estimate.value - truth)
-            label = f"{name} = {truth:.2f}, {width} dimensions, {count}: relative error, standard errors"
+            label = f"{name} = {truth:.2f}, {width} dimensions, {count}: error, in SEs"
             results[label] = [error / truth, error / estimate.standard_error]
     return results
 

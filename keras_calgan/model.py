@@ -12,13 +12,13 @@ from keras_calgan import backend, divergences, exporting, priors
 from keras_calgan.arguments import whole_number
 from keras_calgan.batching import BatchedFunction
 from keras_calgan.configurable import register
-from keras_calgan.data.sources import Source, select_fields, to_numpy
+from keras_calgan.data.sources import Source, head, select_fields, to_numpy
 from keras_calgan.data.survey import Survey
 from keras_calgan.data.units import Units
 from keras_calgan.density_ratio import CalibrationReport, DivergenceEstimate, refinement
 from keras_calgan.density_ratio.calibration import Calibration
 from keras_calgan.density_ratio.examples import Examples, collect
-from keras_calgan.networks import calling
+from keras_calgan.networks import anchors, calling
 from keras_calgan.sampling import Sampler
 from keras_calgan.training import defaults, inputs
 from keras_calgan.training.averaging import Average
@@ -235,8 +235,8 @@ class CalibratedGAN(keras.Model):
     ) -> keras.callbacks.History:
         """Trains on an array, a `tf.data.Dataset`, a `PyDataset` or an iterator of batches.
 
-        The arguments are Keras' own. `y` holds class labels, `batch_size` is 64 by default, and
-        data starts over when `steps_per_epoch` asks for more than it has.
+        The arguments are Keras' own. `y` holds class labels, `batch_size` is 32 images or 64
+        vectors by default, and data starts over when `steps_per_epoch` asks for more than it has.
         """
         inputs.check_targets(
             y, self.num_classes, class_weight=class_weight, sample_weight=sample_weight
@@ -304,9 +304,13 @@ class CalibratedGAN(keras.Model):
         """Settles, on first sight of the data, all that was left to be chosen from it."""
         options = self._compiled_options()
         data = self._intake.inspect(source, brief=self.units is not None and options.is_settled)
-        if self.generator is None:
+        is_new = self.generator is None
+        if is_new:
             self.build((None, *data.shape))
         self._intake.learn(source, data)
+        if is_new and self.architecture == "mlp":
+            batch = self._intake.to_network(*head(source, 4096))
+            anchors.place_anchors(self.generator, *batch, self.num_classes, self.progress.rng(2))
         shape = self._players.example_shape
         self.options = defaults.regularized(options, self.architecture, shape, data.size)
         if self.options is not options:
@@ -481,7 +485,7 @@ class CalibratedGAN(keras.Model):
         return super().predict(*args, **kwargs)
 
     def export(self, filepath: Any, format: str = "tf_saved_model", **kwargs: Any) -> None:
-        """Exports the average generator alone, in the data's units. It runs without this package."""
+        """Exports the average generator alone, in the data's units, to run without this package."""
         network = self.average_generator
         exporting.export(
             network, self._intake.output_units, self._players, filepath, format, **kwargs

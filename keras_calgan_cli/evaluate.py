@@ -7,6 +7,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from keras_calgan_cli import values
+
 EXTRACTORS = ("auto", "inception", "inception_v3", "digits", "pixels", "identity")
 
 
@@ -21,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--scores", nargs="+", metavar="NAME", help="default: all that suit the extractor")
     add("--count", type=int, metavar="N", help="default: 10,000 from a run, all of any samples")
     add("--real-count", type=int, metavar="N", help="default: all")
-    add("--image-size", type=_size, metavar="N|HxW", help="read images at this size")
+    add("--image-size", type=values.image_size, metavar="N|HxW", help="read images at this size")
     add("--data-range", type=float, nargs=2, metavar=("LOW", "HIGH"), help="of float images")
     add("--splits", type=int, default=1, metavar="N", help="parts for the classifier score")
     add("--seed", type=int, default=0, metavar="S")
@@ -45,7 +47,8 @@ def _evaluate(arguments: argparse.Namespace) -> tuple[Any, Any]:
     from keras_calgan import data, evaluation
 
     def read(source: str) -> Any:
-        return source if arguments.image_size is None else data.load(source, arguments.image_size)
+        as_it_is = arguments.image_size is None or evaluation.holds_statistics(source)
+        return source if as_it_is else data.load(source, arguments.image_size)
 
     model = _load_model(Path(arguments.generated).expanduser())
     generated = read(arguments.generated) if model is None else model
@@ -70,11 +73,10 @@ def _evaluate(arguments: argparse.Namespace) -> tuple[Any, Any]:
 
 
 def _load_model(path: Path) -> Any:
-    import keras
+    from keras_calgan import runs
 
-    if (path / "model.keras").is_file():
-        path /= "model.keras"
-    return keras.saving.load_model(path) if path.suffix == ".keras" else None
+    is_model = path.suffix == ".keras" or (path / "model.keras").is_file()
+    return runs.load_model(path, compile=False) if is_model else None
 
 
 def _extractor(arguments: argparse.Namespace) -> Any:
@@ -92,8 +94,3 @@ def _extractor(arguments: argparse.Namespace) -> Any:
     if name not in ("auto", "inception"):
         raise ValueError("--weights goes with the inception and inception_v3 extractors only.")
     return evaluation.Inception(arguments.weights)
-
-
-def _size(text: str) -> tuple[int, int]:
-    height, _, width = text.lower().partition("x")
-    return int(height), int(width or height)

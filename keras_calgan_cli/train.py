@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--alpha", type=float, metavar="A", help="the share of reverse KL in mkl (default: 0.5)")
     add("--objective", default="calibrated", metavar="NAME", help="default: calibrated")
     add("--architecture", metavar="NAME", help="mlp, small_cnn, standard_cnn or resnet")
-    add("--batch-size", type=values.positive, default=64, metavar="N")
+    add("--batch-size", type=values.positive, metavar="N", help="default: 32 images or 64 vectors")
     add("--learning-rate", type=float, metavar="RATE")
     add("--discriminator-steps", type=values.positive, default=1, metavar="N")
     add("--augmentation", choices=("auto", "adaptive", "none"), default="auto")

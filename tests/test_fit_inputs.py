@@ -124,4 +124,4 @@ def test_image_dataset_from_directory_trains_a_conditional_model(tmp_path):
         "float32",
         ["a", "b"],
     )
-    assert 0 <= samples.min() and 100 < samples.mean() and samples.max() <= 255
+    assert samples.min() >= 0 and samples.mean() > 100 and samples.max() <= 255

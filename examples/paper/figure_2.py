@@ -19,7 +19,7 @@ def networks(shape, method, seed):
 
 
 def gradient_norms(generator, images, method, seed, steps):
-    """Trains a new discriminator against a fixed generator, and measures the generator's gradient."""
+    """Trains a new discriminator against a fixed generator, and measures the latter's gradient."""
     discriminator = networks(images.shape[1:], method, seed + 1000)[1]
     model = kc.CalibratedGAN(generator, discriminator, seed=seed, average_decay=None)
     # At a rate of 0 the generator stays fixed, and with beta_1 = 0 Adam's momentum is its gradient.

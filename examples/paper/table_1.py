@@ -1,4 +1,4 @@
-"""Table 1: the generator's gradient for x = -5 + z, against the confident discriminator h = 10 x."""
+"""Table 1: the generator's gradient for x = -5 + z, against the discriminator h = 10 x."""
 
 import experiment
 import numpy as np

@@ -17,6 +17,11 @@ Batch = tuple[np.ndarray, np.ndarray | None]
 DEFAULT_BATCH_SIZE = 64
 
 
+def default_batch_size(shape: tuple[int, ...]) -> int:
+    """The batch size for data that has none. Images learn sooner from more, smaller steps."""
+    return 32 if len(shape) >= 2 else DEFAULT_BATCH_SIZE
+
+
 class ArraySource(keras.utils.PyDataset):
     """Examples that can be read in any order. `data.load` returns one.
 
@@ -148,7 +153,8 @@ def as_source(
         labels = found if labels is None else labels
     if isinstance(data, list) or hasattr(data, "__array__"):
         labels = None if labels is None else to_numpy(labels)
-        return ArraySource(_examples(data), labels, None, batch_size or DEFAULT_BATCH_SIZE)
+        data = _examples(data)
+        return ArraySource(data, labels, None, batch_size or default_batch_size(data.shape[1:]))
     if labels is not None:
         raise ValueError("Labels go beside an array only. Let a dataset yield `(x, label)` pairs.")
     if isinstance(data, ArraySource):
@@ -161,7 +167,7 @@ def as_source(
         return StreamSource(lambda rng: _read_py_dataset(data, rng), data.num_batches)
     # Data cannot be a tf.data.Dataset unless someone has imported TensorFlow.
     if "tensorflow" in sys.modules and isinstance(data, sys.modules["tensorflow"].data.Dataset):
-        return _from_tf_dataset(data, batch_size or DEFAULT_BATCH_SIZE, example_shape)
+        return _from_tf_dataset(data, batch_size, example_shape)
     if isinstance(data, Iterator):
         return IteratorSource(data)
     if isinstance(data, Iterable):
@@ -173,10 +179,11 @@ def as_source(
 
 
 def head(data: Any, count: int) -> Batch:
-    """Returns up to `count` examples: spread evenly over an array, or the first of a stream."""
+    """Returns up to `count` examples: a fixed choice from an array, or the first of a stream."""
     source = as_source(data)
     if isinstance(source, ArraySource):
-        return source.take(np.linspace(0, source.size - 1, min(count, source.size)).astype(int))
+        rows = np.random.default_rng(0).choice(source.size, min(count, source.size), replace=False)
+        return source.take(np.sort(rows))
     batches: list[Batch] = []
     for batch in source.preview():
         batches.append(batch)
@@ -250,11 +257,12 @@ def _read_py_dataset(dataset: Any, rng: np.random.Generator | None) -> Iterator[
 
 
 def _from_tf_dataset(
-    dataset: Any, batch_size: int, example_shape: tuple[int, ...] | None
+    dataset: Any, batch_size: int | None, example_shape: tuple[int, ...] | None
 ) -> StreamSource:
     class_names = getattr(dataset, "class_names", None)
-    if not _is_batched(*select_fields(dataset.element_spec), example_shape):
-        dataset = dataset.batch(batch_size)
+    examples, labels = select_fields(dataset.element_spec)
+    if not _is_batched(examples, labels, example_shape):
+        dataset = dataset.batch(batch_size or default_batch_size(examples.shape))
     count = int(dataset.cardinality())
     return StreamSource(
         lambda rng: dataset.as_numpy_iterator(), count if count >= 0 else None, class_names

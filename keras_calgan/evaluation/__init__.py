@@ -13,7 +13,7 @@ from keras_calgan.evaluation.scores.modes import mode_scores
 from keras_calgan.evaluation.scores.neighbors import neighbor_scores
 from keras_calgan.evaluation.scores.score import Score
 from keras_calgan.evaluation.scores.wasserstein import sliced_wasserstein
-from keras_calgan.evaluation.statistics import Statistics
+from keras_calgan.evaluation.statistics import Statistics, holds_statistics
 
 __all__ = [
     "CopyingReport",
@@ -30,6 +30,7 @@ __all__ = [
     "evaluate",
     "extractors",
     "frechet_distance",
+    "holds_statistics",
     "kernel_distance",
     "mode_scores",
     "neighbor_scores",

@@ -6,9 +6,7 @@ import contextlib
 
 import numpy as np
 
-from keras_calgan.data.units import Range, infer_range
-
-OVERSHOOT = 0.02
+from keras_calgan.data.units import Range, infer_range, within
 
 
 def choose_range(extremes: np.ndarray, given: str | Range, other: Range | None) -> Range | None:
@@ -30,8 +28,7 @@ def choose_range(extremes: np.ndarray, given: str | Range, other: Range | None) 
 
 
 def fits(values: np.ndarray, bounds: Range) -> bool:
-    margin = OVERSHOOT * (bounds[1] - bounds[0])
-    return bounds[0] - margin <= float(values.min()) and float(values.max()) <= bounds[1] + margin
+    return within(float(values.min()), float(values.max()), bounds)
 
 
 def rescale(images: np.ndarray, source: Range, target: Range) -> np.ndarray:

@@ -55,17 +55,20 @@ def small_cnn(
     shape: Sequence[int],
     *,
     normalization: str | None = "spectral",
-    width: int = 32,
-    latent_size: int = 64,
+    width: int | None = None,
+    latent_size: int | None = None,
     num_classes: int | None = None,
     outputs: int = 1,
     seed: int | None = None,
 ) -> tuple[keras.Model, keras.Model]:
     """The default for images: strided convolutions only, light enough for a CPU.
 
-    `width` is the number of channels at half resolution. See `standard_cnn` for the rest.
+    `width` is the number of channels at half resolution: by default 16 for grey images and 24 for
+    colour, with 32 and 64 noise dimensions. See `standard_cnn` for the rest.
     """
     shape = image_shape(shape)
+    width = width or (16 if shape[2] == 1 else 24)
+    latent_size = latent_size or (32 if shape[2] == 1 else 64)
     levels = doublings(shape, 7)
 
     blocks = Blocks((latent_size,), num_classes, "batch", seed)

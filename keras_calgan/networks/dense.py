@@ -13,6 +13,9 @@ from keras_calgan.networks.blocks import Blocks
 
 # The model standardises vectors for a generator of this name.
 GENERATOR_NAME = "mlp_generator"
+ANCHOR_LAYER = "anchors"
+# Adam moves every weight at one pace, so this makes anchors move faster than offsets.
+ANCHOR_GAIN = 3.0
 _ANCHORS = 512
 
 
@@ -48,14 +51,15 @@ def mlp(
     latent_size = whole_number("latent_size", latent_size or min(128, 2 * size + 4), 2)
     blocks = Blocks((latent_size,), num_classes, None, seed, None)
     anchor, noise = _anchor_index(blocks), blocks.noise_and_class()[:, 1:]
-    features = hidden(blocks, layers.Concatenate()([noise, _at_anchor(blocks, anchor, 8)]))
+    features = hidden(blocks, layers.Concatenate()([noise, _table(blocks, 8, 1.0)(anchor)]))
     # Offsets start small, so each anchor first settles on the data that is nearest to it.
     offset = 0.1 * blocks.apply(layers.Dense, features, size, dtype="float32") + _from_zero(
         noise, size
     )
     # A learned log scale lets tails grow faster than the noise does.
     stretch = ops.exp(0.5 * _from_zero(layers.Concatenate()([features, noise]), 1))
-    x = (_at_anchor(blocks, anchor, size) + offset) * stretch
+    position = _table(blocks, size, 1 / ANCHOR_GAIN, ANCHOR_LAYER)(anchor)
+    x = (ANCHOR_GAIN * position + offset) * stretch
     generator = blocks.model(layers.Reshape(shape, dtype="float32")(x), GENERATOR_NAME)
 
     blocks = Blocks(shape, num_classes, normalization, seed, None)
@@ -75,9 +79,9 @@ def _anchor_index(blocks: Blocks) -> Any:
     return index + count * blocks.labels if blocks.num_classes else index
 
 
-def _at_anchor(blocks: Blocks, index: Any, size: int) -> Any:
+def _table(blocks: Blocks, size: int, deviation: float, name: str | None = None) -> keras.Layer:
     count = _anchors_per_class(blocks) * (blocks.num_classes or 1)
-    return layers.Embedding(count, size, blocks.initializer(1.0), dtype="float32")(index)
+    return layers.Embedding(count, size, blocks.initializer(deviation), dtype="float32", name=name)
 
 
 def _from_zero(x: Any, units: int) -> Any:

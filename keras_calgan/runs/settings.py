@@ -7,7 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_calgan.data.sources import DEFAULT_BATCH_SIZE, ArraySource
+from keras_calgan.data.sources import ArraySource
 from keras_calgan.model import CalibratedGAN
 from keras_calgan.training import defaults
 
@@ -19,7 +19,7 @@ class Settings:
     Attributes:
         seed: Seeds everything.
         image_size: As in `data.load`.
-        batch_size: Examples per batch.
+        batch_size: Examples per batch: by default 32 images or 64 vectors.
         conditional: Whether to learn the data's classes.
         data_range: As in `CalibratedGAN`.
         architecture: As in `CalibratedGAN`.
@@ -35,7 +35,7 @@ class Settings:
 
     seed: int = 0
     image_size: int | tuple[int, int] | None = None
-    batch_size: int = DEFAULT_BATCH_SIZE
+    batch_size: int | None = None
     conditional: bool = False
     data_range: Any = "auto"
     architecture: str | None = None
@@ -85,6 +85,7 @@ class Settings:
             for name, value in vars(self).items()
         }
         shape = data.examples.shape
+        fields["batch_size"] = data.batch_size
         fields["image_size"] = list(shape[1:3]) if len(shape) > 2 else None
         return fields | {"data": f"{data.examples.dtype} {shape} {digest.hexdigest()[:16]}"}
 

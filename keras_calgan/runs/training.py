@@ -11,6 +11,7 @@ import numpy as np
 from keras_calgan import backend, callbacks
 from keras_calgan.arguments import whole_number
 from keras_calgan.data import ArraySource, load
+from keras_calgan.data.sources import default_batch_size
 from keras_calgan.data.survey import is_image
 from keras_calgan.density_ratio.examples import TooFewExamples
 from keras_calgan.model import CalibratedGAN
@@ -55,7 +56,8 @@ def train(
     if minutes is not None and (steps is not None or not 0 < minutes < math.inf):
         raise ValueError(f"Give either `steps` or positive `minutes`. Received: minutes={minutes}")
     data = source if isinstance(source, ArraySource) else load(source, settings.image_size)
-    data = ArraySource(data.examples, data.labels, data.class_names, settings.batch_size)
+    batch_size = settings.batch_size or default_batch_size(data.examples.shape[1:])
+    data = ArraySource(data.examples, data.labels, data.class_names, batch_size)
     if steps is None and minutes is None:
         minutes = 10 if is_image(data.examples.shape[1:]) else 0.75
     identity = settings.identity(data)

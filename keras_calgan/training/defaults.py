@@ -21,8 +21,8 @@ ARCHITECTURES: dict[str, Callable[..., tuple[keras.Model, keras.Model]]] = {
 # Adam's rate for the generator and for the discriminator, then its two betas.
 _PAPER = (2e-4, 2e-4, 0.5, 0.999)
 _ADAM = {
-    "mlp": (1e-3, 1e-3, 0.5, 0.99),
-    "small_cnn": (1e-3, 1e-3, 0.5, 0.99),
+    "mlp": (3e-4, 2e-3, 0.5, 0.99),
+    "small_cnn": (2e-3, 4e-3, 0.0, 0.99),
     "resnet": (2e-4, 4e-4, 0.0, 0.9),
 }
 SMALL_DATA = 5_000
@@ -76,5 +76,5 @@ def regularized(
     if penalties == "auto":
         # With many columns, an unpenalised discriminator lets outliers and correlations drift.
         wide = architecture == "mlp" and math.prod(shape) > 3
-        penalties = [R1(0.02)] if wide else []
+        penalties = [R1(0.01)] if wide else []
     return dataclasses.replace(options, augmentation=augmentation, penalties=penalties)

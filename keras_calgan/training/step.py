@@ -162,7 +162,7 @@ class Step:
                 weight.assign(ops.clip(weight, -limit, limit))
 
     def _share(self, real: Any, labels: Any) -> tuple[Any, Any, Any]:
-        # Each replica draws the whole batch's noise and keeps a part, so their number is immaterial.
+        # Each replica draws the whole batch's noise and keeps a part, as one device would.
         noise = self.prior.sample((real.shape[0], *self.players.latent_shape), self.seed)
         real, noise = self.replicas.shard(real), self.replicas.shard(ops.convert_to_tensor(noise))
         return real, None if labels is None else self.replicas.shard(labels), noise
