@@ -51,7 +51,9 @@ def scatter(generated: np.ndarray, real: np.ndarray | None = None) -> Figure:
         if len(columns) == 1:
             axes.hist(columns[0], 60, density=True, alpha=0.6, color=color, label=label)
         else:
-            axes.scatter(*columns[:2], s=5, alpha=0.6, linewidths=0, color=color, label=label)
+            axes.scatter(
+                columns[0], columns[1], s=5, alpha=0.6, linewidths=0, color=color, label=label
+            )
     axes.legend(loc="upper right", markerscale=3)
     return figure
 

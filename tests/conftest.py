@@ -11,3 +11,29 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("KERAS_CALGAN_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture
+def prepared_tfds(tmp_path, monkeypatch):
+    """Prepares the data set "tiny_pictures", and returns its images and labels."""
+    import numpy as np
+    import tensorflow as tf
+    import tensorflow_datasets as tfds
+    import tiny
+
+    monkeypatch.setattr(tfds.core.utils.gcs_utils, "_is_gcs_disabled", True)
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
+    x, labels = tiny.images(12), np.arange(12) % 2
+    features = {
+        "image": tfds.features.Image(shape=(8, 8, 1)),
+        "label": tfds.features.ClassLabel(names=["a", "b"]),
+    }
+    tfds.dataset_builders.store_as_tfds_dataset(
+        name="tiny_pictures",
+        version="1.0.0",
+        features=tfds.features.FeaturesDict(features),
+        split_datasets={"train": tf.data.Dataset.from_tensor_slices({"image": x, "label": labels})},
+        data_dir=tmp_path,
+        disable_shuffling=True,
+    )
+    return x, labels

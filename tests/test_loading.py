@@ -53,25 +53,10 @@ def test_bad_files_are_named(tmp_path):
         load("mixture", image_size=8)
 
 
-def test_a_prepared_tfds_dataset(tmp_path, monkeypatch):
-    import tensorflow as tf
+def test_a_prepared_tfds_dataset(prepared_tfds):
     import tensorflow_datasets as tfds
 
-    monkeypatch.setattr(tfds.core.utils.gcs_utils, "_is_gcs_disabled", True)
-    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
-    x, labels = tiny.images(12), np.arange(12) % 2
-    features = {
-        "image": tfds.features.Image(shape=(8, 8, 1)),
-        "label": tfds.features.ClassLabel(names=["a", "b"]),
-    }
-    tfds.dataset_builders.store_as_tfds_dataset(
-        name="tiny_pictures",
-        version="1.0.0",
-        features=tfds.features.FeaturesDict(features),
-        split_datasets={"train": tf.data.Dataset.from_tensor_slices({"image": x, "label": labels})},
-        data_dir=tmp_path,
-        disable_shuffling=True,
-    )
+    x, labels = prepared_tfds
     data = load("tiny_pictures")
     np.testing.assert_array_equal(data[0], x)
     assert (data.labels.tolist(), data.class_names) == (labels.tolist(), ["a", "b"])

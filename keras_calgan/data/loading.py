@@ -82,6 +82,7 @@ def _resized(data: ArraySource, size: images.Size | None) -> ArraySource:
 def _read_arrays(path: Path) -> ArraySource:
     if path.suffix.lower() not in (".npy", ".npz"):
         raise ValueError(f"Cannot read {path}. Give a folder of images, an .npy or an .npz file.")
+    arrays: tuple[np.ndarray, np.ndarray | None]
     try:
         contents = np.load(path, mmap_mode="r", allow_pickle=False)
         if isinstance(contents, np.ndarray):

@@ -4,7 +4,7 @@ import itertools
 import math
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -171,7 +171,7 @@ def as_source(
     if isinstance(data, Iterator):
         return IteratorSource(data)
     if isinstance(data, Iterable):
-        return StreamSource(lambda rng: data, len(data) if hasattr(data, "__len__") else None)
+        return StreamSource(lambda rng: data, len(data) if isinstance(data, Sized) else None)
     raise ValueError(
         "Expected an array, a `tf.data.Dataset`, a `keras.utils.PyDataset` or an iterator of "
         f"batches. Received: {type(data).__name__}"

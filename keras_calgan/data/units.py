@@ -191,7 +191,8 @@ class Units:
     def from_config(cls, config: dict[str, Any]) -> "Units":
         arrays = {name: np.asarray(config[name]) for name in ("scale", "offset")}
         tuples = {name: tuple(value) for name, value in config.items() if isinstance(value, list)}
-        return cls(**(config | tuples | arrays))
+        fields: dict[str, Any] = {**config, **tuples, **arrays}
+        return cls(**fields)
 
 
 def _integer_limits(dtype: str) -> tuple[int, int]:

@@ -56,7 +56,7 @@ class Classifier:
             self._polynomials(side.values[rng.permutation(len(side))[:_MOST_REGRESSION_EXAMPLES]])
             for side in training
         ]
-        self.regressions = [logistic.fit(*pair, ridge=1.0) for pair in zip(*sides, strict=True)]
+        self.regressions = [logistic.fit(x, y, ridge=1.0) for x, y in zip(*sides, strict=True)]
         return self
 
     def __call__(self, examples: Examples) -> np.ndarray:
@@ -97,12 +97,11 @@ class Classifier:
         best = (np.inf, 0, self.network.get_weights())
         checked = 0
         for done in range(_STEPS_PER_CALL, steps + _STEPS_PER_CALL, _STEPS_PER_CALL):
-            batches = [
-                Examples.join([side[rng.integers(len(side), size=half)] for side in training])
-                for _ in range(_STEPS_PER_CALL)
+            drawn = [
+                side[rng.integers(len(side), size=(_STEPS_PER_CALL, half))] for side in training
             ]
-            labels = None if batches[0].labels is None else np.stack([b.labels for b in batches])
-            run(np.stack([batch.values for batch in batches]), labels)
+            labels = None if drawn[0].labels is None else np.hstack([x.labels for x in drawn])
+            run(np.hstack([side.values for side in drawn]), labels)
             if done < min(steps, 1.1 * checked):
                 continue
             checked = done

@@ -41,7 +41,7 @@ class Blocks:
         self.deviation = deviation
         self._rng = None if seed is None else np.random.default_rng([seed, *input_shape])
         self.inputs = keras.Input(input_shape)
-        self.labels = keras.Input((), dtype="int32") if num_classes else None
+        self.labels: Any = keras.Input((), dtype="int32") if num_classes else None
 
     def next_seed(self) -> int | None:
         """Returns the seed for the next random weight."""

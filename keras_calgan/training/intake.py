@@ -31,7 +31,8 @@ class Intake:
         """Wraps data. One label stands for all examples of an array."""
         if labels is not None and np.ndim(labels) == 0:
             labels = np.full(len(data), labels)
-        return as_source(data, batch_size, labels, self.players and self.players.example_shape)
+        shape = self.players.example_shape if self.players else None
+        return as_source(data, batch_size, labels, shape)
 
     def inspect(self, source: Source, brief: bool = True) -> Survey:
         """Refuses data that does not suit the networks, or what the model has seen before."""

@@ -107,7 +107,7 @@ class Step:
             return {}
 
         updates, (generator_loss, logits) = generator_gradients(
-            lambda outputs: self._generator_loss(*outputs, labels)
+            lambda outputs: self._generator_loss(outputs[0], outputs[1], labels)
         )
         self.watch.check(logits, "discriminator")
         self.watch.check(generator_loss, "generator")
