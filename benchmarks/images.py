@@ -1,7 +1,6 @@
 """The quality of the defaults on MNIST and on a few hundred CIFAR-10 images."""
 
 import argparse
-import tempfile
 import time
 from pathlib import Path
 
@@ -83,14 +82,15 @@ def few_images(seed, arguments):
     """500 images of one class, as a folder, with the defaults and with no regularisation."""
     data = kc.data.load(arguments.data)
     images = data.examples[data.labels.ravel() == arguments.label]
-    with tempfile.TemporaryDirectory() as name:
-        for index, image in enumerate(images[:500]):
-            Image.fromarray(image).save(Path(name, f"{index}.png"))
-        folder = kc.data.load(name, batch_size=32)
+    folder = arguments.out / f"class-{arguments.label}"
+    folder.mkdir(parents=True, exist_ok=True)
+    for index, image in enumerate(images[:500]):
+        Image.fromarray(image).save(folder / f"{index}.png")
     for title, options in (("defaults", {}), ("off", {"augmentation": None, "penalties": None})):
-        model = kc.CalibratedGAN(seed=seed)
-        model.compile(**options)
-        model.fit(folder, steps_per_epoch=arguments.steps, verbose=0)
+        run, settings = f"{folder}-{title}-{seed}", kc.runs.Settings(seed=seed, **options)
+        model = kc.runs.train(
+            folder, run, settings, steps=arguments.steps, calibrate=False, verbose=False
+        )
         result = kc.evaluation.evaluate(
             model,
             images[500:],
@@ -112,6 +112,7 @@ if __name__ == "__main__":
     parser.add_argument("--label", type=int, default=1, help="for few_images")
     parser.add_argument("--count", type=int, default=500, help="samples to score, for few_images")
     parser.add_argument("--extractor", default="inception_v3", help="for few_images")
+    parser.add_argument("--out", type=Path, default=Path("results/few_images"))
     arguments = parser.parse_args()
     for seed in arguments.seeds:
         print("seed", seed, flush=True)

@@ -92,7 +92,7 @@ class Augmentation(Configurable):
     def next_strength(self, strength: Any, separation: Any, batch_size: int) -> Any:
         """Returns the strength after a step in which real logits had this mean sign."""
         if self.strength != "adaptive":
-            return ops.full_like(strength, self.strength)
+            return ops.array(self.strength, "float32")
         change = ops.sign(separation - self.target) * (batch_size / self.adaptation_examples)
         return ops.clip(strength + change, 0, MAX_STRENGTH)
 

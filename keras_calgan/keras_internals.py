@@ -9,8 +9,13 @@ def all_layers(layer: keras.Layer) -> list[keras.Layer]:
 
 
 def seed_states(layer: keras.Layer) -> list[keras.Variable]:
-    """Returns the states of the `SeedGenerator`s in a layer, such as Dropout's."""
-    return [variable for variable in layer.variables if variable.name == "seed_generator_state"]
+    """Returns the states of the `SeedGenerator`s in a layer, and makes them decide its noise."""
+    generators = [generator for part in all_layers(layer) for generator in part._seed_generators]
+    for generator in generators:
+        # On PyTorch, dropout ignores a generator that was made without a seed.
+        if generator._initial_seed is None:
+            generator._initial_seed = 0
+    return [generator.state for generator in generators]
 
 
 def take_restored_epoch(model: keras.Model) -> int | None:

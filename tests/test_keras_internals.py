@@ -13,10 +13,14 @@ def test_all_layers_reaches_into_wrappers_and_nested_models():
     assert dense in keras_internals.all_layers(network)
 
 
-def test_seed_states_finds_dropouts():
+def test_seed_states_control_dropout():
     dropout = layers.Dropout(0.5)
     (found,) = keras_internals.seed_states(tiny.stack((2,), layers.Dense(1), dropout))
-    assert found is dropout.seed_generator.state
+    masks = []
+    for state in (1, 1, 2):
+        found.assign([state, 0])
+        masks.append(tiny.numpy(dropout(tiny.points(), training=True)).tolist())
+    assert masks[0] == masks[1] != masks[2]
 
 
 def test_backup_and_restore_leaves_its_epoch_on_the_model(tmp_path):

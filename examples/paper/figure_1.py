@@ -43,7 +43,7 @@ def run(objective, discriminator_steps, steps, scratch):
     )
     path = []
     record = keras.callbacks.LambdaCallback(
-        on_train_batch_end=lambda *_: path.append(
+        on_train_batch_end=lambda batch, logs: path.append(
             [w.item() for w in line.get_weights() + logistic.get_weights()]
         )
     )

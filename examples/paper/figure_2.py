@@ -30,7 +30,7 @@ def gradient_norms(generator, images, method, seed, steps):
     )
     gradients, norms = [v for v in probe.variables if "momentum" in v.name], []
     record = keras.callbacks.LambdaCallback(
-        on_train_batch_end=lambda *_: norms.append(
+        on_train_batch_end=lambda batch, logs: norms.append(
             float(np.sqrt(sum(np.sum(v.numpy() ** 2) for v in gradients)))
         )
     )

@@ -45,4 +45,5 @@ def train_and_score(model, images, scores, steps, points, scratch, batch_size=64
     with log.open() as file:
         # An epoch that was logged but not backed up appears twice.
         rows = list({row["epoch"]: row for row in csv.DictReader(file)}.values())
-    return {name: [float(row[name]) for row in rows] for name in rows[0]}
+    names = [name for name in rows[0] if not name.startswith("val_")]
+    return {name: [float(row[name]) for row in rows] for name in names}

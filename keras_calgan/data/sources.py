@@ -12,6 +12,7 @@ import keras
 import numpy as np
 
 from keras_calgan.arguments import whole_number
+from keras_calgan.data.element_specs import is_batched
 
 Batch = tuple[np.ndarray, np.ndarray | None]
 DEFAULT_BATCH_SIZE = 64
@@ -261,32 +262,9 @@ def _from_tf_dataset(
 ) -> StreamSource:
     class_names = getattr(dataset, "class_names", None)
     examples, labels = select_fields(dataset.element_spec)
-    if not _is_batched(examples, labels, example_shape):
+    if not is_batched(examples, labels, example_shape):
         dataset = dataset.batch(batch_size or default_batch_size(examples.shape))
     count = int(dataset.cardinality())
     return StreamSource(
         lambda rng: dataset.as_numpy_iterator(), count if count >= 0 else None, class_names
     )
-
-
-def _is_batched(examples: Any, labels: Any, example_shape: tuple[int, ...] | None) -> bool:
-    if examples.shape.rank is None:
-        return True
-    shape = tuple(examples.shape)
-    if len(shape) == 3 and shape[:2] == (None, None) and shape[2] in (1, 3, 4):
-        raise ValueError(
-            f"The dataset's images have no fixed size: {shape}. Resize and batch them, "
-            "or use `keras_calgan.data.load(name, image_size=64)`."
-        )
-    if not shape or (labels is not None and getattr(labels, "shape", None) == ()):
-        return False
-    if shape[0] is None or len(shape) >= 4:
-        return shape != example_shape
-    if example_shape is not None:
-        return shape not in (example_shape, example_shape[:-1], (*example_shape, 1))
-    if len(shape) == 2 and (shape[0] == shape[1] or examples.dtype.is_unsigned):
-        raise ValueError(
-            f"Cannot tell whether an element of shape {shape} is one image or a batch of vectors. "
-            "Batch the dataset with `dataset.batch(64)`, without `drop_remainder`."
-        )
-    return len(shape) == 2 or (len(shape) == 3 and shape[-1] not in (1, 3, 4))

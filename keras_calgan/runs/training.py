@@ -79,6 +79,8 @@ def train(
                 _train_in_stretches(model, training, held_out, folder, logbook, pacer, score)
             if pacer.signal is not None:
                 _say(verbose, f"\nSaved step {model.steps_done}. Run the same again to resume.")
+                if pacer.signal == signal.SIGINT:
+                    raise KeyboardInterrupt
                 signal.raise_signal(pacer.signal)
             elif calibrate and model.calibration_report is None:
                 _calibrate(model, data, folder, verbose)

@@ -188,7 +188,7 @@ class Step:
         middle = self.replicas.mean(ops.mean(real + fake)) / 2
         separation = self.replicas.mean(ops.mean(ops.sign(real - middle)))
         strength = self.progress.augmentation_strength
-        strength.assign(augmentation.next_strength(strength, separation, batch_size))
+        strength.assign(augmentation.next_strength(strength.value, separation, batch_size))
 
     def _logs(self, generator_loss: Any, discriminator_loss: Any, estimate: Any) -> Logs:
         means = [
