@@ -64,7 +64,7 @@ class Augmentation(Configurable):
         self,
         transforms: Sequence[str] = ("color", "translation", "cutout"),
         strength: float | str = "adaptive",
-        target: float = 0.6,
+        target: float = 0.2,
         adaptation_examples: int = 20_000,
     ) -> None:
         if isinstance(transforms, str) or not set(transforms) <= set(_TRANSFORMS):

@@ -112,6 +112,21 @@ def test_subclassed_networks_and_an_overridden_train_step():
     assert model.sample(3).shape == (3, 2)
 
 
+def test_a_generator_with_lambdas_and_unregistered_functions_is_averaged():
+    def bent(x):
+        return x + keras.ops.sin(x)
+
+    inner = stack(
+        (2,), layers.Dense(2, bent), layers.Lambda(lambda x: np.float32(2) * keras.ops.abs(x))
+    )
+    model = gan((stack((3,), layers.Dense(2), inner), pair()[1]), {"average_decay": 0.0})
+    fit(model)
+    np.testing.assert_allclose(
+        model.generate(points(4, 3)), tiny.numpy(model.generator(points(4, 3))), atol=1e-5
+    )
+    assert not set(map(id, model.generator.weights)) & set(map(id, model.average_generator.weights))
+
+
 def test_only_chosen_networks_on_few_images_are_augmented():
     def augmentation(networks, data):
         model = kc.CalibratedGAN(*networks)

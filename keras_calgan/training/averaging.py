@@ -85,15 +85,27 @@ class Average:
 
 def _clone(generator: keras.Model) -> keras.Model:
     try:
-        # The generator is already running here, so its Lambda layers are trusted.
-        classes = {type(layer).__name__: type(layer) for layer in all_layers(generator)}
-        config = keras.saving.serialize_keras_object(generator)
-        clone = keras.saving.deserialize_keras_object(config, classes, safe_mode=False)
+        if isinstance(generator, keras.Sequential | keras.Function):
+            clone = keras.models.clone_model(generator, clone_function=_copy, recursive=True)
+        else:
+            clone = _copy(generator)
     except Exception as error:
         raise ValueError(
             "Cannot copy the generator to keep its average. Give its custom layers a "
-            "`get_config` and register them with `keras.saving.register_keras_serializable`, "
-            "or pass `average_decay=None`."
+            "`get_config`, or pass `average_decay=None`."
         ) from error
     clone.name = f"average_{generator.name}"
     return clone
+
+
+def _copy(layer: Any) -> Any:
+    # A Lambda has no weights, and a copy of its function would lose the names that it uses.
+    if isinstance(layer, keras.layers.Lambda) or not isinstance(layer, keras.Layer):
+        return layer
+    # The layer is already running here, so its classes and functions need no registering.
+    parts = all_layers(layer)
+    known = [*map(type, parts), *(getattr(part, "activation", None) for part in parts)]
+    objects = {item.__name__: item for item in known if hasattr(item, "__name__")}
+    return keras.saving.deserialize_keras_object(
+        keras.saving.serialize_keras_object(layer), objects
+    )
