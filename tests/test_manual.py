@@ -53,8 +53,8 @@ def test_snippets_run(page):
             "results/figure_2/figure_2.png",
         ),
         (
-            "examples/paper/table_3.py color.npy --steps 2 --points 2 --seeds 0 --width 2 --count 20 "
-            "--cells WGAN-GP/batch --extractor pixels",
+            "examples/paper/table_3.py color.npy --steps 2 --points 2 --seeds 0 --width 2 "
+            "--count 20 --cells WGAN-GP/batch --extractor pixels",
             "results/table_3/2-steps-width-2/figure_3.png",
         ),
     ],

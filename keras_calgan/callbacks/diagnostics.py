@@ -10,7 +10,7 @@ from keras_calgan.data.sources import head
 
 _EXAMPLES = 256
 _COLLAPSED_SPACING = 0.2
-_MEMORIZED_SHARE = 0.8
+_MEMORIZED_SHARE = 0.95
 
 
 class TrainingWarning(UserWarning):
@@ -22,7 +22,7 @@ class Diagnostics(keras.callbacks.Callback):
 
     It logs `diversity`, the distance between neighbouring samples relative to that between
     neighbouring real examples, and warns below 0.2. Given `held_out`, it logs `memorization`, the
-    chance that the discriminator prefers a training example to an unseen one, and warns above 0.8.
+    chance that the discriminator prefers a training example to an unseen one, warning above 0.95.
 
     Args:
         real: The training data.
@@ -53,7 +53,7 @@ class Diagnostics(keras.callbacks.Callback):
             if found["memorization"] > _MEMORIZED_SHARE:
                 self._warn(
                     "The discriminator has memorised the training data: it takes unseen real "
-                    "examples for fakes, so samples will stop improving. Add data or "
+                    "examples for fakes, so more training may not help. Add data or "
                     "augmentation, or use an earlier checkpoint."
                 )
         if logs is not None:
