@@ -43,7 +43,7 @@ class KernelWrapper(keras.layers.Wrapper):
 
     def kernel_matrix(self) -> Any:
         """The stored kernel, with one column for each output channel."""
-        kernel = self.kernel.value
+        kernel = ops.convert_to_tensor(self.kernel)
         if self.output_axis != -1:
             kernel = ops.swapaxes(kernel, self.output_axis, -1)
         return ops.reshape(kernel, (-1, kernel.shape[-1]))
