@@ -77,6 +77,11 @@ def test_ambiguous_images_name_data_range():
     assert choose(standardized, (-2.0, 2.25)).to_network(standardized).max() == pytest.approx(1)
 
 
+def test_a_stated_range_does_not_excuse_another_dtype():
+    with pytest.raises(ValueError, match="fitted to uint8"):
+        choose(images(), (0.0, 255.0)).to_network(images() / 255)
+
+
 def test_a_bounded_generator_must_reach_the_vectors():
     networks = stack((3,), layers.Dense(2, "tanh")), tiny.pair()[1]
     with pytest.raises(ValueError, match="cannot reach"):

@@ -170,7 +170,8 @@ class Units:
 
     def _check_dtype(self, examples: np.ndarray) -> None:
         both_float = examples.dtype.kind == np.dtype(self.dtype).kind == "f"
-        if self.inferred and examples.dtype != self.dtype and not both_float:
+        mapped_images = self.data_range is not None and is_image(self.shape)
+        if mapped_images and examples.dtype != self.dtype and not both_float:
             raise ValueError(
                 f"The model was fitted to {self.dtype} data in the range {self.data_range}. "
                 f"Received {examples.dtype}. Convert it to the same dtype and scale."

@@ -104,7 +104,7 @@ def _copy(layer: Any) -> Any:
         return layer
     # The layer is already running here, so its classes and functions need no registering.
     parts = all_layers(layer)
-    known = [*map(type, parts), *(getattr(part, "activation", None) for part in parts)]
+    known: list[Any] = [*map(type, parts), *(getattr(part, "activation", None) for part in parts)]
     objects = {item.__name__: item for item in known if hasattr(item, "__name__")}
     return keras.saving.deserialize_keras_object(
         keras.saving.serialize_keras_object(layer), objects
