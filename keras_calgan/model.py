@@ -478,19 +478,22 @@ class CalibratedGAN(keras.Model):
 
     def call(self, inputs: Any) -> Any:
         """Maps noise, or `[noise, labels]`, to float examples in the data's units."""
-        return exporting.generate_in_units(self._sampled, self._intake.output_units, inputs)
+        noise, labels = inputs if isinstance(inputs, list | tuple) else (inputs, None)
+        outputs = calling.call(self._sampled, noise, labels)
+        return self._intake.output_units.from_network_tensor(outputs)
 
     def predict(self, *args: Any, **kwargs: Any) -> Any:
         """Maps noise, or `[noise, labels]`, to float examples in the data's units."""
         self._refresh_average()
         return super().predict(*args, **kwargs)
 
-    def export(self, filepath: Any, format: str = "tf_saved_model", **kwargs: Any) -> None:
+    def export(self, filepath: Any, format: str | None = None, **kwargs: Any) -> None:
         """Exports the average generator alone, in the data's units, to run without this package."""
         network = self.average_generator
-        exporting.export(
-            network, self._intake.output_units, self._players, filepath, format, **kwargs
-        )
+        specs = [keras.InputSpec("float32", (None, *self.latent_shape), name="noise")]
+        if self.num_classes:
+            specs.append(keras.InputSpec("int32", (None,), name="labels"))
+        exporting.export(network, lambda x: self.call(x), specs, filepath, format, **kwargs)
 
     def get_config(self) -> dict[str, Any]:
         names = "generator discriminator seed num_classes prior average_decay architecture name"

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from keras_calgan.data.units import Range, infer_range
+from keras_calgan.data.ranges import infer_range
+from keras_calgan.types import Range
 
 
 def is_picture(shape: tuple[int, ...]) -> bool:

@@ -9,8 +9,8 @@ import numpy as np
 from keras import ops
 
 from keras_calgan import divergences, pictures
-from keras_calgan.data.units import Range
 from keras_calgan.density_ratio import CalibrationReport
+from keras_calgan.types import Range
 
 _MOST_POINTS = 5000
 

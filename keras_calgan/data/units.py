@@ -7,52 +7,13 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_calgan.data.ranges import OVERSHOOT, infer_range, within
 from keras_calgan.data.sources import is_image
 from keras_calgan.data.survey import Survey, check_finite, check_shape
+from keras_calgan.types import Range
 
-Range = tuple[float, float]
-
-# Bicubic resizing and rounding leave values slightly outside their range.
-_OVERSHOOT = 0.02
-# Floats that stay below this could be 0..255 or, say, standardised pixels.
-_DARKEST_PLAUSIBLE = 16
 # Fewer images than this may well cover only a part of their range.
 _IMAGES_THAT_SHOW_THEIR_RANGE = 32
-
-
-def infer_range(images: np.ndarray) -> Range:
-    """Returns the range that image-shaped data is stored in, or raises if it is ambiguous."""
-    low, high = float(images.min()), float(images.max())
-    if images.dtype == np.uint8:
-        return (0.0, 255.0)
-    if images.dtype == np.uint16:
-        # Scanners often use 10 to 14 of the 16 bits; the full range would leave them near black.
-        return (0.0, 2.0 ** max(8, int(high).bit_length()) - 1)
-    for candidate in ((0.0, 1.0), (-1.0, 1.0), (0.0, 255.0)):
-        if within(low, high, candidate) and (candidate[1] == 1 or high >= _DARKEST_PLAUSIBLE):
-            return candidate
-    raise ValueError(
-        f"Cannot tell the range of {images.dtype} images with values from {low:g} to {high:g}. "
-        "Pass `data_range=(low, high)`, or `data_range=None` to use the values as they are."
-    )
-
-
-def parse_range(data_range: Any) -> str | Range | None:
-    """Checks the `data_range` argument."""
-    if data_range is None or (isinstance(data_range, str) and data_range == "auto"):
-        return data_range
-    is_pair = not isinstance(data_range, str) and np.shape(data_range) == (2,)
-    if not is_pair or not -np.inf < data_range[0] < data_range[1] < np.inf:
-        raise ValueError(
-            f'`data_range` must be "auto", None or (low, high). Received: {data_range!r}'
-        )
-    return (float(data_range[0]), float(data_range[1]))
-
-
-def within(low: float, high: float, bounds: Range) -> bool:
-    """Whether values from `low` to `high` lie in `bounds`, give or take a little overshoot."""
-    margin = _OVERSHOOT * (bounds[1] - bounds[0])
-    return bounds[0] - margin <= low and high <= bounds[1] + margin
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -118,7 +79,7 @@ class Units:
             return
         low, high = extremes.tolist()
         self._check_range(low, high)
-        near_black = self.data_range[1] > 1 and 0 < high <= 1 + _OVERSHOOT
+        near_black = self.data_range[1] > 1 and 0 < high <= 1 + OVERSHOOT
         half_empty = self.data_range[0] < 0 <= low < high
         if near_black or (half_empty and data.seen >= _IMAGES_THAT_SHOW_THEIR_RANGE):
             raise ValueError(

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from keras_calgan.data.units import Range
 from keras_calgan.evaluation.result import table
+from keras_calgan.types import Range
 
 CLOSE_QUANTILE = 0.01
 SIGNIFICANCE = 1e-3

@@ -6,7 +6,8 @@ import contextlib
 
 import numpy as np
 
-from keras_calgan.data.units import Range, infer_range, within
+from keras_calgan.data.ranges import infer_range, within
+from keras_calgan.types import Range
 
 
 def choose_range(extremes: np.ndarray, given: str | Range, other: Range | None) -> Range | None:

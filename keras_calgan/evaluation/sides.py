@@ -11,11 +11,12 @@ import numpy as np
 
 from keras_calgan.arguments import whole_number
 from keras_calgan.data import load
+from keras_calgan.data.ranges import parse_range
 from keras_calgan.data.sources import ArraySource, IteratorSource, as_source, is_image
 from keras_calgan.data.survey import survey
-from keras_calgan.data.units import Range, parse_range
 from keras_calgan.evaluation.ranges import choose_range
 from keras_calgan.model import CalibratedGAN
+from keras_calgan.types import Range
 
 DEFAULT_SAMPLES = 10_000
 # A stream of unknown length that gets this far is taken to be endless.

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from keras_calgan.data.labels import class_indices
+from keras_calgan.data.ranges import parse_range
 from keras_calgan.data.sources import ArraySource, Batch, Source, as_source, to_numpy
 from keras_calgan.data.survey import Survey, survey
-from keras_calgan.data.units import Units, parse_range
+from keras_calgan.data.units import Units
 from keras_calgan.networks import dense
 from keras_calgan.training.players import Players
 

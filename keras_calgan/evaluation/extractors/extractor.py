@@ -11,9 +11,9 @@ import numpy as np
 
 from keras_calgan.arguments import whole_number
 from keras_calgan.data.sources import to_numpy
-from keras_calgan.data.units import Range
 from keras_calgan.evaluation.extractors.running import compile_model
 from keras_calgan.evaluation.scores.neighbors import NEIGHBOR_SCORES
+from keras_calgan.types import Range
 
 
 class Extractor:
