@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 import keras
 
+from keras_calgan.backend.interface import Replicas as Replicas
+
 if TYPE_CHECKING:
     from keras_calgan.backend import tensorflow as _current
 elif keras.backend.backend() in ("tensorflow", "jax", "torch"):
@@ -26,5 +28,7 @@ compile_function = _current.compile_function
 sum_over_steps = _current.sum_over_steps
 is_tracing = _current.is_tracing
 has_accelerator = _current.has_accelerator
+can_use_xla = _current.can_use_xla
+supports_float64 = _current.supports_float64
 use_all_gpus = _current.use_all_gpus
-Replicas = _current.Replicas
+current_replicas = _current.current_replicas

@@ -7,20 +7,32 @@ from typing import Any
 import jax
 import keras
 
-from keras_calgan.backend.single_replica import SingleReplica
+from keras_calgan.backend.interface import (
+    Argument,
+    Gradients,
+    Loss,
+    Outputs,
+    Replicas,
+    Result,
+    SingleReplica,
+    Variables,
+)
+from keras_calgan.types import Tensor
 
-Variables = Sequence[keras.Variable]
-Loss = Callable[..., tuple[Any, Any]]
-Updates = dict[int, Any]
+Values = list[jax.Array]
+Updates = dict[int, jax.Array]
 
 
-def _values(variables: Variables) -> list:
+def _values(variables: Variables) -> Values:
     return [variable.value for variable in variables]
 
 
 def _run(
-    function: Callable[[], Any], state: Variables, weights: Variables = (), values: Sequence = ()
-) -> tuple[Any, Updates]:
+    function: Callable[[], Result],
+    state: Variables,
+    weights: Variables = (),
+    values: Sequence[jax.Array] = (),
+) -> tuple[Result, Updates]:
     """Runs `function` with `weights` set to `values`. Returns what it assigned, by position."""
     # A scope does not inherit from the one around it, so the whole state is mapped anew.
     mapping = [*zip(state, _values(state), strict=True), *zip(weights, values, strict=True)]
@@ -36,8 +48,12 @@ def _assign(state: Variables, updates: Updates) -> None:
         state[position].assign(value)
 
 
-def _gradient(loss: Callable[[Any], Any], inputs: Any, state: Variables) -> tuple[Any, Any]:
-    def flattened(inputs: Any) -> tuple[Any, Any]:
+def _gradient(
+    loss: Callable[[Outputs], tuple[tuple[Tensor, Result], Updates]],
+    inputs: Outputs,
+    state: Variables,
+) -> tuple[Outputs, Result]:
+    def flattened(inputs: Outputs) -> tuple[Tensor, tuple[Result, Updates]]:
         (value, extras), updates = loss(inputs)
         return value, (extras, updates)
 
@@ -46,30 +62,34 @@ def _gradient(loss: Callable[[Any], Any], inputs: Any, state: Variables) -> tupl
     return gradients, extras
 
 
-def discriminator_gradients(loss: Loss, weights: Variables, state: Variables) -> tuple[list, Any]:
+def discriminator_gradients(
+    loss: Loss[Result], weights: Variables, state: Variables
+) -> tuple[Gradients, Result]:
     return _gradient(lambda values: _run(loss, state, weights, values), _values(weights), state)
 
 
 def generator_pass(
-    generate: Callable[[], Any], weights: Variables, state: Variables
-) -> tuple[Any, Callable[[Loss], tuple[list, Any]]]:
+    generate: Callable[[], Outputs], weights: Variables, state: Variables
+) -> tuple[Outputs, Callable[[Loss[Any]], tuple[Gradients, Any]]]:
     outputs, pull_back, updates = jax.vjp(
         lambda values: _run(generate, state, weights, values), _values(weights), has_aux=True
     )
     _assign(state, updates)
 
-    def gradients(loss: Loss) -> tuple[list, Any]:
+    def gradients(loss: Loss[Result]) -> tuple[Gradients, Result]:
         cotangent, extras = _gradient(lambda x: _run(lambda: loss(x), state), outputs, state)
         return pull_back(cotangent)[0], extras
 
     return outputs, gradients
 
 
-def input_gradient(function: Callable[[Any], Any], inputs: Any, state: Variables = ()) -> Any:
+def input_gradient(
+    function: Callable[[jax.Array], jax.Array], inputs: jax.Array, state: Variables = ()
+) -> jax.Array:
     return _gradient(lambda x: _run(lambda: (function(x).sum(), None), state), inputs, state)[0]
 
 
-def apply_gradients(optimizer: Any, gradients: list, weights: Variables) -> None:
+def apply_gradients(optimizer: keras.Optimizer, gradients: Gradients, weights: Variables) -> None:
     # `apply` would leak a tracer out of the loss-scaled optimizer's `cond`.
     new_weights, new_slots = optimizer.stateless_apply(
         _values(optimizer.variables), gradients, _values(weights)
@@ -78,14 +98,14 @@ def apply_gradients(optimizer: Any, gradients: list, weights: Variables) -> None
 
 
 def compile_function(
-    function: Callable[..., Any], state: Variables, jit: bool = False, eager: bool = False
-) -> Callable[..., Any]:
-    def pure(values: list, *arrays: Any) -> tuple[Any, Updates]:
+    function: Callable[..., Result], state: Variables, jit: bool = False, eager: bool = False
+) -> Callable[..., Result]:
+    def pure(values: Values, *arrays: Argument) -> tuple[Result, Updates]:
         return _run(lambda: function(*arrays), state, state, values)
 
     compiled = jax.jit(pure)
 
-    def call(*arrays: Any) -> Any:
+    def call(*arrays: Argument) -> Result:
         with jax.disable_jit(eager):
             result, updates = compiled(_values(state), *arrays)
         _assign(state, updates)
@@ -94,8 +114,10 @@ def compile_function(
     return call
 
 
-def sum_over_steps(step: Callable[[Any], Any], count: Any, size: int, state: Variables) -> Any:
-    def body(index: Any, carry: tuple[list, Any]) -> tuple[list, Any]:
+def sum_over_steps(
+    step: Callable[[jax.Array], jax.Array], count: jax.Array | int, size: int, state: Variables
+) -> jax.Array:
+    def body(index: jax.Array, carry: tuple[Values, jax.Array]) -> tuple[Values, jax.Array]:
         values, total = carry
         result, updates = _run(lambda: step(index), state, state, values)
         return [updates.get(i, value) for i, value in enumerate(values)], total + result
@@ -105,7 +127,7 @@ def sum_over_steps(step: Callable[[Any], Any], count: Any, size: int, state: Var
     return total
 
 
-def is_tracing(tensor: Any) -> bool:
+def is_tracing(tensor: jax.Array) -> bool:
     return isinstance(tensor, jax.core.Tracer)
 
 
@@ -113,24 +135,31 @@ def has_accelerator() -> bool:
     return jax.default_backend() != "cpu"
 
 
-def use_all_gpus() -> contextlib.AbstractContextManager[Any]:
+def can_use_xla() -> bool:
+    return True
+
+
+def supports_float64() -> bool:
+    return jax.dtypes.canonicalize_dtype("float64") == "float64"
+
+
+def use_all_gpus() -> contextlib.AbstractContextManager[object]:
     several = has_accelerator() and jax.local_device_count() > 1
     return keras.distribution.DataParallel().scope() if several else contextlib.nullcontext()
 
 
-class Replicas(SingleReplica):
+def current_replicas() -> Replicas:
+    distribution = keras.distribution.distribution()
+    return SingleReplica() if distribution is None else _ShardedReplica(distribution)
+
+
+class _ShardedReplica(SingleReplica):
     """One program, which XLA splits along the batch axis of a `keras.distribution`."""
 
-    def __init__(self) -> None:
-        self._distribution = keras.distribution.distribution()
-        if self._distribution is not None:
-            mesh = self._distribution.device_mesh
-            self.batch_divisor = mesh.shape[
-                mesh.axis_names.index(self._distribution.batch_dim_name)
-            ]
+    def __init__(self, distribution: keras.distribution.DataParallel) -> None:
+        self._distribution, mesh = distribution, distribution.device_mesh
+        self.batch_divisor = mesh.shape[mesh.axis_names.index(distribution.batch_dim_name)]
 
-    def shard(self, batch: Any) -> Any:
-        if self._distribution is None:
-            return batch
+    def shard(self, batch: Tensor) -> Tensor:
         layout = self._distribution.get_data_layout(batch.shape)
         return keras.distribution.distribute_tensor(batch, layout)

@@ -1,17 +1,30 @@
 """TensorFlow: one `GradientTape` for each player, and `tf.distribute`."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+import platform
+from collections.abc import Callable
 from typing import Any
 
 import keras
 import tensorflow as tf
+from tensorflow.python.framework import config as tf_config
 
-Variables = Sequence[keras.Variable]
-Loss = Callable[..., tuple[Any, Any]]
+from keras_calgan.backend.interface import (
+    Argument,
+    Gradients,
+    Loss,
+    Outputs,
+    Replicas,
+    Result,
+    SingleReplica,
+    Variables,
+)
+from keras_calgan.types import Tensor
 
 
-def discriminator_gradients(loss: Loss, weights: Variables, state: Variables) -> tuple[list, Any]:
+def discriminator_gradients(
+    loss: Loss[Result], weights: Variables, state: Variables
+) -> tuple[Gradients, Result]:
     """Returns the gradients of `loss()[0]` in `weights`, and `loss()[1]`.
 
     `state` lists every variable that `loss` reads or assigns. Only JAX needs to be told.
@@ -23,8 +36,8 @@ def discriminator_gradients(loss: Loss, weights: Variables, state: Variables) ->
 
 
 def generator_pass(
-    generate: Callable[[], Any], weights: Variables, state: Variables
-) -> tuple[Any, Callable[[Loss], tuple[list, Any]]]:
+    generate: Callable[[], Outputs], weights: Variables, state: Variables
+) -> tuple[Outputs, Callable[[Loss[Any]], tuple[Gradients, Any]]]:
     """Runs the generator once. Returns its outputs, and a function from a loss to gradients.
 
     The loss takes those outputs. It is given later, so it can see an updated discriminator.
@@ -33,7 +46,7 @@ def generator_pass(
         generator_tape.watch([weight.value for weight in weights])
         outputs = generate()
 
-    def gradients(loss: Loss) -> tuple[list, Any]:
+    def gradients(loss: Loss[Result]) -> tuple[Gradients, Result]:
         with generator_tape:
             value, extras = loss(outputs)
         return generator_tape.gradient(value, [weight.value for weight in weights]), extras
@@ -41,7 +54,9 @@ def generator_pass(
     return outputs, gradients
 
 
-def input_gradient(function: Callable[[Any], Any], inputs: Any, state: Variables = ()) -> Any:
+def input_gradient(
+    function: Callable[[Tensor], Tensor], inputs: Tensor, state: Variables = ()
+) -> Tensor:
     """Returns the gradient of the sum of `function(inputs)`. It can be differentiated again."""
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(inputs)
@@ -49,20 +64,20 @@ def input_gradient(function: Callable[[Any], Any], inputs: Any, state: Variables
     return tape.gradient(outputs, inputs, unconnected_gradients=tf.UnconnectedGradients.ZERO)
 
 
-def apply_gradients(optimizer: Any, gradients: list, weights: Variables) -> None:
+def apply_gradients(optimizer: keras.Optimizer, gradients: Gradients, weights: Variables) -> None:
     """Takes one step of an optimizer that was built on `weights`."""
     optimizer.apply(gradients, weights)
 
 
 def compile_function(
-    function: Callable[..., Any], state: Variables, jit: bool = False, eager: bool = False
-) -> Callable[..., Any]:
+    function: Callable[..., Result], state: Variables, jit: bool = False, eager: bool = False
+) -> Callable[..., Result]:
     """Compiles a function of arrays that may read and assign the variables in `state`."""
     graph = tf.function(function, jit_compile=jit, autograph=False)
     # Calling a concrete function skips the dispatch, and the warning about many different traces.
-    traces: dict[Any, Callable[..., Any]] = {}
+    traces: dict[tuple[object, ...], Callable[..., Result]] = {}
 
-    def call(*arrays: Any) -> Any:
+    def call(*arrays: Argument) -> Result:
         tensors = [None if array is None else tf.convert_to_tensor(array) for array in arrays]
         if eager:
             return function(*tensors)
@@ -74,7 +89,9 @@ def compile_function(
     return call
 
 
-def sum_over_steps(step: Callable[[Any], Any], count: Any, size: int, state: Variables) -> Any:
+def sum_over_steps(
+    step: Callable[[Tensor], Tensor], count: Tensor | int, size: int, state: Variables
+) -> Tensor:
     """Returns `step(0) + ... + step(count - 1)`, vectors of `size`, in one compiled loop."""
     _, total = tf.while_loop(
         lambda index, total: index < count,
@@ -85,7 +102,7 @@ def sum_over_steps(step: Callable[[Any], Any], count: Any, size: int, state: Var
     return total
 
 
-def is_tracing(tensor: Any) -> bool:
+def is_tracing(tensor: Tensor) -> bool:
     """Whether the caller runs inside a function that is being compiled."""
     return not tf.executing_eagerly()
 
@@ -95,43 +112,58 @@ def has_accelerator() -> bool:
     return any(device.device_type != "CPU" for device in tf.config.get_visible_devices())
 
 
-def use_all_gpus() -> contextlib.AbstractContextManager[Any]:
+def can_use_xla() -> bool:
+    """Whether XLA may be chosen for the user, here and now.
+
+    These are Keras' rules for `jit_compile="auto"`, less two that are the caller's: whether XLA
+    pays on a CPU, and whether every layer `supports_jit`.
+    """
+    apple_silicon = platform.system() == "Darwin" and "arm" in platform.processor().lower()
+    return not (
+        (apple_silicon and tf.config.list_physical_devices("GPU"))
+        # TensorFlow has no public way to ask. Keras calls the same function.
+        or tf_config.is_op_determinism_enabled()
+        or tf.distribute.has_strategy()
+    )
+
+
+def supports_float64() -> bool:
+    """Whether a tensor can be float64 on the device that Keras uses."""
+    return True
+
+
+def use_all_gpus() -> contextlib.AbstractContextManager[object]:
     """A model that is created and fitted in this context trains on every local GPU."""
     several = len(tf.config.list_logical_devices("GPU")) > 1
     return tf.distribute.MirroredStrategy().scope() if several else contextlib.nullcontext()
 
 
-class Replicas:
-    """The devices that share each batch: those of the strategy in scope at construction."""
+def current_replicas() -> Replicas:
+    """Returns the replicas of the strategy or distribution that is in scope."""
+    return _StrategyReplicas() if tf.distribute.has_strategy() else SingleReplica()
 
+
+class _StrategyReplicas:
     def __init__(self) -> None:
-        self._strategy = tf.distribute.get_strategy() if tf.distribute.has_strategy() else None
-        # `count` copies of the step run, and their gradients are summed.
-        self.count: int = self._strategy.num_replicas_in_sync if self._strategy else 1
+        self._strategy = tf.distribute.get_strategy()
+        self.count: int = self._strategy.num_replicas_in_sync
         self.batch_divisor = self.count
 
-    def scope(self) -> contextlib.AbstractContextManager[Any]:
-        """The context in which to create variables."""
-        return self._strategy.scope() if self._strategy else contextlib.nullcontext()
+    def scope(self) -> contextlib.AbstractContextManager[object]:
+        return self._strategy.scope()
 
-    def run(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Runs `function` on every replica, and returns the first one's result."""
-        if self._strategy is None:
-            return function(*arguments)
+    def run(self, function: Callable[..., Result], *arguments: Argument) -> Result:
         return self._strategy.experimental_local_results(self._strategy.run(function, arguments))[0]
 
-    def index(self) -> Any:
-        """The number of the replica that is running."""
+    def index(self) -> Tensor | int:
         return tf.distribute.get_replica_context().replica_id_in_sync_group if self.count > 1 else 0
 
-    def shard(self, batch: Any) -> Any:
-        """Returns this replica's part of a batch that all replicas hold."""
+    def shard(self, batch: Tensor) -> Tensor:
         if self.count == 1:
             return batch
         return tf.gather(tf.reshape(batch, (self.count, -1, *batch.shape[1:])), self.index())
 
-    def mean(self, value: Any) -> Any:
-        """Averages a value over the replicas."""
+    def mean(self, value: Tensor) -> Tensor:
         if self.count == 1:
             return value
         return tf.distribute.get_replica_context().all_reduce("MEAN", value)
