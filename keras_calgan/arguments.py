@@ -1,10 +1,9 @@
 """Checks that several public functions make of their arguments."""
 
 import numbers
-from typing import Any
 
 
-def whole_number(name: str, value: Any, minimum: int = 1) -> int:
+def whole_number(name: str, value: object, minimum: int = 1) -> int:
     """Returns `value` as an int, or raises an error that names the argument."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
         raise ValueError(

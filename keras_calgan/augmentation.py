@@ -1,20 +1,20 @@
 """Differentiable augmentation of all that the discriminator sees, real or generated."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from keras import ops
 
-from keras_calgan.configurable import Configurable, register, resolve
+from keras_calgan.configurable import Configurable, Identifier, register, resolve
+from keras_calgan.types import Tensor
 
-Uniform = Callable[..., Any]
+Uniform = Callable[..., Tensor]
 
 # While each transform is sometimes skipped, only the data itself looks like the data once
 # augmented, so the generator cannot learn a transform (Karras et al., 2020).
 MAX_STRENGTH = 0.85
 
 
-def _translate(images: Any, active: Any, uniform: Uniform) -> Any:
+def _translate(images: Tensor, active: Tensor, uniform: Uniform) -> Tensor:
     for axis, pattern in ((1, "bij,bjwc->biwc"), (2, "bij,bhjc->bhic")):
         side = images.shape[axis]
         shift = ops.round(active * (2 * uniform() - 1) * (side / 8 + 0.49))
@@ -25,7 +25,7 @@ def _translate(images: Any, active: Any, uniform: Uniform) -> Any:
     return images
 
 
-def _cut_out(images: Any, active: Any, uniform: Uniform) -> Any:
+def _cut_out(images: Tensor, active: Tensor, uniform: Uniform) -> Tensor:
     rows, columns = (
         ops.cast(
             ops.abs(ops.arange(side, dtype="float32") - side * uniform(1)) < side / 4, "float32"
@@ -36,8 +36,8 @@ def _cut_out(images: Any, active: Any, uniform: Uniform) -> Any:
     return images * (1 - hole[..., None])
 
 
-def _jitter_color(images: Any, active: Any, uniform: Uniform) -> Any:
-    def change() -> Any:
+def _jitter_color(images: Tensor, active: Tensor, uniform: Uniform) -> Tensor:
+    def change() -> Tensor:
         return active[:, None, None, None] * (uniform(1, 1, 1) - 0.5)
 
     images = images + 2 * change() * (images - ops.mean(images, axis=-1, keepdims=True))
@@ -51,6 +51,12 @@ _TRANSFORMS = {"color": _jitter_color, "translation": _translate, "cutout": _cut
 @register
 class Augmentation(Configurable):
     """Random transforms that keep a discriminator from memorising a small set of images.
+
+    Example:
+        ```python
+        shifts = kc.augmentation.Augmentation(["translation"], strength=0.5)
+        image_model.compile(augmentation=shifts)
+        ```
 
     Args:
         transforms: Any of `"color"`, `"translation"` and `"cutout"`. Nothing is ever mirrored.
@@ -83,13 +89,13 @@ class Augmentation(Configurable):
         self.target = target
         self.adaptation_examples = adaptation_examples
 
-    def __call__(self, images: Any, strength: Any, uniform: Uniform) -> Any:
+    def __call__(self, images: Tensor, strength: Tensor, uniform: Uniform) -> Tensor:
         """Transforms a batch. `uniform(*shape)` draws numbers in [0, 1) for each example."""
         for name in self.transforms:
             images = _TRANSFORMS[name](images, ops.cast(uniform() < strength, "float32"), uniform)
         return images
 
-    def next_strength(self, strength: Any, separation: Any, batch_size: int) -> Any:
+    def next_strength(self, strength: Tensor, separation: Tensor, batch_size: int) -> Tensor:
         """Returns the strength after a step in which real logits had this mean sign."""
         if self.strength != "adaptive":
             return ops.array(self.strength, "float32")
@@ -97,6 +103,12 @@ class Augmentation(Configurable):
         return ops.clip(strength + change, 0, MAX_STRENGTH)
 
 
-def get(identifier: Any) -> Augmentation:
-    """Returns the `Augmentation` for `"adaptive"`, a config or an instance."""
+def get(identifier: Identifier[Augmentation]) -> Augmentation:
+    """Returns the `Augmentation` for `"adaptive"`, a config or an instance.
+
+    Example:
+        ```python
+        augmentation = kc.augmentation.get("adaptive")
+        ```
+    """
     return resolve(identifier, Augmentation, {"adaptive": Augmentation})

@@ -2,12 +2,16 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, Self, TypeVar
+from typing import Self, TypeAlias, TypeVar
 
 import keras
 
+from keras_calgan.types import Config
+
 Class = TypeVar("Class", bound=type)
 Kind = TypeVar("Kind", bound="Configurable")
+# How users choose an object: by its name, its config, its class, or an instance.
+Identifier: TypeAlias = str | Config | type[Kind] | Kind
 
 
 def register(cls: Class) -> Class:
@@ -18,9 +22,9 @@ def register(cls: Class) -> Class:
 class Configurable:
     """Remembers its constructor's arguments, so that subclasses need no `get_config`."""
 
-    _arguments: dict[str, Any]
+    _arguments: Config
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+    def __new__(cls, *args: object, **kwargs: object) -> Self:
         self = super().__new__(cls)
         signature = inspect.signature(cls.__init__)
         bound = signature.bind_partial(self, *args, **kwargs)
@@ -38,11 +42,11 @@ class Configurable:
     def __init__(self) -> None:
         pass
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         return dict(self._arguments)
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
+    def from_config(cls, config: Config) -> Self:
         return cls(**keras.saving.deserialize_keras_object(config))
 
     def __repr__(self) -> str:
@@ -50,9 +54,11 @@ class Configurable:
         return f"{type(self).__name__}({arguments})"
 
 
-def resolve(identifier: Any, kind: type[Kind], names: Mapping[str, Callable[..., Kind]]) -> Kind:
+def resolve(
+    identifier: Identifier[Kind], kind: type[Kind], names: Mapping[str, Callable[..., Kind]]
+) -> Kind:
     """Returns the `kind` of object that a name, a config, a class or an instance stands for."""
-    found = identifier
+    found: object = identifier
     if isinstance(identifier, str) and identifier.lower() in names:
         found = names[identifier.lower()]()
     elif isinstance(identifier, dict) and "class_name" in identifier:

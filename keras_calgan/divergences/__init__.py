@@ -1,8 +1,6 @@
 """f-divergences, and the generator loss that descends each one."""
 
-from typing import Any
-
-from keras_calgan.configurable import resolve
+from keras_calgan.configurable import Identifier, resolve
 from keras_calgan.divergences.base import Divergence
 from keras_calgan.divergences.built_in import (
     GAN2,
@@ -29,8 +27,15 @@ NAMES: dict[str, type[Divergence]] = {
 }
 
 
-def get(identifier: Any) -> Divergence:
-    """Returns the `Divergence` for a name, a config or an instance."""
+def get(identifier: Identifier[Divergence]) -> Divergence:
+    """Returns the `Divergence` for a name, a config or an instance.
+
+    Example:
+        ```python
+        by_name = kc.divergences.get("js")
+        by_config = kc.divergences.get({"class_name": "mkl", "config": {"alpha": 0.25}})
+        ```
+    """
     return resolve(identifier, Divergence, NAMES)
 
 

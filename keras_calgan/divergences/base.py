@@ -1,12 +1,13 @@
 """`Divergence`: everything that follows from f."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Literal
 
 from keras import ops
 
 from keras_calgan import backend
 from keras_calgan.configurable import Configurable
+from keras_calgan.types import Tensor, TensorLike
 
 DEFAULT_LOGIT_LIMIT = 5.0
 # Beyond these logits, float32 loses the derivatives of a typical f to cancellation.
@@ -15,7 +16,7 @@ _TRUSTED_LOGITS = (-15.0, 8.0)
 _LARGEST_LOGIT = 40.0
 
 
-def as_float(values: Any) -> Any:
+def as_float(values: TensorLike) -> Tensor:
     """Returns a float32 tensor: half precision overflows at a logit of 11."""
     return ops.cast(ops.convert_to_tensor(values), "float32")
 
@@ -29,9 +30,11 @@ class Divergence(Configurable):
     Example:
         ```python
         @keras.saving.register_keras_serializable()
-        class Triangular(keras_calgan.divergences.Divergence):
+        class Triangular(kc.divergences.Divergence):
             def f(self, u):
                 return (u - 1) ** 2 / (u + 1)
+
+        model.compile(divergence=Triangular())
         ```
 
     Args:
@@ -47,11 +50,11 @@ class Divergence(Configurable):
             raise ValueError(f"`logit_limit` must be positive or None. Received: {logit_limit}")
         self.logit_limit = logit_limit
 
-    def f(self, u: Any) -> Any:
+    def f(self, u: Tensor) -> Tensor:
         """The convex function of the density ratio `u` that defines the divergence."""
         raise NotImplementedError(f"{type(self).__name__} must define `f(self, u)`.")
 
-    def generator_loss(self, logits: Any) -> Any:
+    def generator_loss(self, logits: TensorLike) -> Tensor:
         """`f(u) - u f'(u)`, whose mean has the divergence's gradient in the generator."""
         return self.continued(
             lambda u: self.f(u) - u * self._f_prime(u),
@@ -59,15 +62,15 @@ class Divergence(Configurable):
             logits,
         )
 
-    def derivative(self, logits: Any) -> Any:
+    def derivative(self, logits: TensorLike) -> Tensor:
         """`f'(u)`: the variational function of logit f-GAN."""
         return self.continued(self._f_prime, lambda u: u * self._f_second(u), logits)
 
-    def value(self, logits: Any) -> Any:
+    def value(self, logits: TensorLike) -> Tensor:
         """`f(u)`, continued like a loss."""
         return self.continued(self.f, lambda u: u * self._f_prime(u), logits)
 
-    def weight(self, logits: Any) -> Any:
+    def weight(self, logits: TensorLike) -> Tensor:
         """`u^2 f''(u)`: how hard the loss pulls on a generated example with this logit."""
         return -backend.input_gradient(self.generator_loss, as_float(logits))
 
@@ -79,7 +82,7 @@ class Divergence(Configurable):
             return "vanishes"
         return "explodes" if more_confident > confident * 1.5 else "stable"
 
-    def variational_terms(self, outputs: Any) -> tuple[Any, Any]:
+    def variational_terms(self, outputs: TensorLike) -> tuple[Tensor, Tensor]:
         """Returns f-GAN's `T = activation(outputs)` and `f*(T)`.
 
         The pair is computed together because `f*` is ill-conditioned at the edge of its domain.
@@ -87,7 +90,7 @@ class Divergence(Configurable):
         logits = self._variational_logits(as_float(outputs))
         return self.derivative(logits), -self.generator_loss(logits)
 
-    def conjugate(self, t: Any) -> Any:
+    def conjugate(self, t: TensorLike) -> Tensor:
         """The Fenchel conjugate `f*(t)`, for `t` in the range of `f'`, found by bisection."""
         t = as_float(t)
         low, high = (ops.full_like(t, bound) for bound in _TRUSTED_LOGITS)
@@ -97,7 +100,7 @@ class Divergence(Configurable):
             low, high = ops.where(below, middle, low), ops.where(below, high, middle)
         return t * ops.exp(low) - self.f(ops.exp(low))
 
-    def pooled_terms(self, logits: Any) -> Any:
+    def pooled_terms(self, logits: TensorLike) -> Tensor:
         """Terms whose mean, over equally many real and generated examples, is the divergence.
 
         They are `2 f(u) / (1 + u)`, after removing f's tangent at 1. That makes the divergence 0
@@ -108,8 +111,11 @@ class Divergence(Configurable):
         return 2 * (self.f(u) - self.f(one) - self._f_prime(one) * (u - 1)) / (1 + u)
 
     def continued(
-        self, value: Callable[[Any], Any], slope: Callable[[Any], Any], logits: Any
-    ) -> Any:
+        self,
+        value: Callable[[Tensor], Tensor],
+        slope: Callable[[Tensor], Tensor],
+        logits: TensorLike,
+    ) -> Tensor:
         """Evaluates `value(e^h)` on a bounded range of h, and follows its tangent outside.
 
         `slope(e^h)` is the derivative in h. A side on which it grows ends at `logit_limit`; any
@@ -124,12 +130,12 @@ class Divergence(Configurable):
         u = ops.exp(anchor)
         return ops.stop_gradient(value(u)) + ops.stop_gradient(slope(u)) * (logits - anchor)
 
-    def _variational_logits(self, outputs: Any) -> Any:
+    def _variational_logits(self, outputs: Tensor) -> Tensor:
         """The logit h at which `f'(e^h)` equals f-GAN's output activation."""
         return outputs
 
-    def _f_prime(self, u: Any) -> Any:
+    def _f_prime(self, u: Tensor) -> Tensor:
         return backend.input_gradient(self.f, u)
 
-    def _f_second(self, u: Any) -> Any:
+    def _f_second(self, u: Tensor) -> Tensor:
         return backend.input_gradient(self._f_prime, u)

@@ -1,14 +1,13 @@
 """The paper's divergences, in closed forms that stay accurate for any logit."""
 
-from typing import Any
-
 from keras import ops
 
 from keras_calgan.configurable import register
 from keras_calgan.divergences.base import DEFAULT_LOGIT_LIMIT, Divergence, as_float
+from keras_calgan.types import Tensor, TensorLike
 
 
-def bounded_exp(logits: Any, rate: float, limit: float | None) -> Any:
+def bounded_exp(logits: TensorLike, rate: float, limit: float | None) -> Tensor:
     """`exp(rate * logits)`, followed along its tangent once it has grown past the limit."""
     exponent = rate * as_float(logits)
     if limit is None:
@@ -22,6 +21,11 @@ def bounded_exp(logits: Any, rate: float, limit: float | None) -> Any:
 class MixedKL(Divergence):
     """`(1 - alpha) KL + alpha reverse KL`. Its generator gradient is stable for `alpha > 0`.
 
+    Example:
+        ```python
+        model.compile(divergence=kc.divergences.MixedKL(alpha=0.25))
+        ```
+
     Args:
         alpha: The share of reverse KL. More gives sharper samples, less covers more modes.
         logit_limit: See `Divergence`.
@@ -33,16 +37,16 @@ class MixedKL(Divergence):
             raise ValueError(f"`alpha` must be between 0 and 1. Received: alpha={alpha}")
         self.alpha = float(alpha)
 
-    def f(self, u: Any) -> Any:
+    def f(self, u: Tensor) -> Tensor:
         return ((1 - self.alpha) * u - self.alpha) * ops.log(u)
 
-    def generator_loss(self, logits: Any) -> Any:
+    def generator_loss(self, logits: TensorLike) -> Tensor:
         loss = self.alpha * (1 - as_float(logits))
         if self.alpha == 1:  # An unused exponential could still overflow, and 0 * inf is NaN.
             return loss
         return loss - (1 - self.alpha) * bounded_exp(logits, 1, self.logit_limit)
 
-    def derivative(self, logits: Any) -> Any:
+    def derivative(self, logits: TensorLike) -> Tensor:
         slope = (1 - self.alpha) * (1 + as_float(logits))
         if self.alpha == 0:
             return slope
@@ -51,7 +55,13 @@ class MixedKL(Divergence):
 
 @register
 class ReverseKL(MixedKL):
-    """KL(generator || data), the default. Every generated example pulls equally hard."""
+    """KL(generator || data), the default. Every generated example pulls equally hard.
+
+    Example:
+        ```python
+        kc.divergences.ReverseKL().weight([-4.0, 0.0, 4.0])  # 1, 1, 1
+        ```
+    """
 
     def __init__(self, logit_limit: float | None = DEFAULT_LOGIT_LIMIT) -> None:
         super().__init__(1.0, logit_limit)
@@ -59,7 +69,13 @@ class ReverseKL(MixedKL):
 
 @register
 class SymmetricKL(MixedKL):
-    """The mean of KL and reverse KL."""
+    """The mean of KL and reverse KL.
+
+    Example:
+        ```python
+        model.compile(divergence=kc.divergences.SymmetricKL())
+        ```
+    """
 
     def __init__(self, logit_limit: float | None = DEFAULT_LOGIT_LIMIT) -> None:
         super().__init__(0.5, logit_limit)
@@ -67,93 +83,129 @@ class SymmetricKL(MixedKL):
 
 @register
 class KL(MixedKL):
-    """KL(data || generator), as in maximum likelihood. Its generator gradient vanishes."""
+    """KL(data || generator), as in maximum likelihood. Its generator gradient vanishes.
+
+    Example:
+        ```python
+        kc.divergences.KL().weight([-4.0, 0.0])  # 0.018, 1
+        ```
+    """
 
     def __init__(self, logit_limit: float | None = DEFAULT_LOGIT_LIMIT) -> None:
         super().__init__(0.0, logit_limit)
 
-    def _variational_logits(self, outputs: Any) -> Any:
+    def _variational_logits(self, outputs: Tensor) -> Tensor:
         return outputs - 1
 
 
 @register
 class GAN2(Divergence):
-    """The divergence behind the usual "non-saturating" GAN loss. Its gradient is stable."""
+    """The divergence behind the usual "non-saturating" GAN loss. Its gradient is stable.
 
-    def f(self, u: Any) -> Any:
+    Example:
+        ```python
+        model.compile(divergence=kc.divergences.GAN2())
+        ```
+    """
+
+    def f(self, u: Tensor) -> Tensor:
         return (u + 1) * ops.log1p(1 / u)
 
-    def generator_loss(self, logits: Any) -> Any:
+    def generator_loss(self, logits: TensorLike) -> Tensor:
         return 1 + ops.softplus(-as_float(logits))
 
-    def derivative(self, logits: Any) -> Any:
+    def derivative(self, logits: TensorLike) -> Tensor:
         return ops.softplus(-as_float(logits)) - bounded_exp(logits, -1, self.logit_limit)
 
 
 @register
 class JensenShannon(Divergence):
-    """Twice the Jensen-Shannon divergence: the original GAN. Its generator gradient vanishes."""
+    """Twice the Jensen-Shannon divergence: the original GAN. Its generator gradient vanishes.
 
-    def f(self, u: Any) -> Any:
+    Example:
+        ```python
+        kc.divergences.JensenShannon().gradient_behavior()  # "vanishes"
+        ```
+    """
+
+    def f(self, u: Tensor) -> Tensor:
         return -u * ops.log1p(1 / u) - ops.log1p(u)
 
-    def generator_loss(self, logits: Any) -> Any:
+    def generator_loss(self, logits: TensorLike) -> Tensor:
         return -ops.softplus(as_float(logits))
 
-    def derivative(self, logits: Any) -> Any:
+    def derivative(self, logits: TensorLike) -> Tensor:
         return -ops.softplus(-as_float(logits))
 
 
 @register
 class Hellinger(Divergence):
-    """The squared Hellinger distance, from 0 to 2. Its generator gradient vanishes."""
+    """The squared Hellinger distance, from 0 to 2. Its generator gradient vanishes.
 
-    def f(self, u: Any) -> Any:
+    Example:
+        ```python
+        model.compile(divergence=kc.divergences.Hellinger())
+        ```
+    """
+
+    def f(self, u: Tensor) -> Tensor:
         return (ops.sqrt(u) - 1) ** 2
 
-    def generator_loss(self, logits: Any) -> Any:
+    def generator_loss(self, logits: TensorLike) -> Tensor:
         return 1 - bounded_exp(logits, 0.5, self.logit_limit)
 
-    def derivative(self, logits: Any) -> Any:
+    def derivative(self, logits: TensorLike) -> Tensor:
         return 1 - bounded_exp(logits, -0.5, self.logit_limit)
 
-    def _variational_logits(self, outputs: Any) -> Any:
+    def _variational_logits(self, outputs: Tensor) -> Tensor:
         return 2 * outputs
 
 
 @register
 class Pearson(Divergence):
-    """Pearson's chi-square, `(u - 1)^2`. Its generator gradient vanishes."""
+    """Pearson's chi-square, `(u - 1)^2`. Its generator gradient vanishes.
 
-    def f(self, u: Any) -> Any:
+    Example:
+        ```python
+        model.compile(divergence=kc.divergences.Pearson(logit_limit=2))
+        ```
+    """
+
+    def f(self, u: Tensor) -> Tensor:
         return (u - 1) ** 2
 
-    def generator_loss(self, logits: Any) -> Any:
+    def generator_loss(self, logits: TensorLike) -> Tensor:
         return 1 - bounded_exp(logits, 2, self.logit_limit)
 
-    def derivative(self, logits: Any) -> Any:
+    def derivative(self, logits: TensorLike) -> Tensor:
         return 2 * bounded_exp(logits, 1, self.logit_limit) - 2
 
-    def conjugate(self, t: Any) -> Any:
+    def conjugate(self, t: TensorLike) -> Tensor:
         return as_float(t) ** 2 / 4 + as_float(t)
 
-    def variational_terms(self, outputs: Any) -> tuple[Any, Any]:
+    def variational_terms(self, outputs: TensorLike) -> tuple[Tensor, Tensor]:
         # f-GAN takes this f on the whole line, so T is unbounded and no logit matches it.
         return as_float(outputs), self.conjugate(outputs)
 
 
 @register
 class Neyman(Divergence):
-    """Neyman's chi-square, which the paper calls Pearson's. Its generator gradient explodes."""
+    """Neyman's chi-square, which the paper calls Pearson's. Its generator gradient explodes.
 
-    def f(self, u: Any) -> Any:
+    Example:
+        ```python
+        kc.divergences.Neyman().weight([-4.0, 0.0])  # 109, 2
+        ```
+    """
+
+    def f(self, u: Tensor) -> Tensor:
         return (u - 1) ** 2 / u
 
-    def generator_loss(self, logits: Any) -> Any:
+    def generator_loss(self, logits: TensorLike) -> Tensor:
         return 2 * bounded_exp(logits, -1, self.logit_limit) - 2
 
-    def derivative(self, logits: Any) -> Any:
+    def derivative(self, logits: TensorLike) -> Tensor:
         return 1 - bounded_exp(logits, -2, self.logit_limit)
 
-    def _variational_logits(self, outputs: Any) -> Any:
+    def _variational_logits(self, outputs: Tensor) -> Tensor:
         return outputs / 2

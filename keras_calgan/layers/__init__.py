@@ -2,8 +2,11 @@
 
 from keras_calgan.layers.conditional import ConditionalBatchNormalization
 from keras_calgan.layers.fourier_features import FourierFeatures
-from keras_calgan.layers.spectral_normalization import SpectralNormalization
-from keras_calgan.layers.weight_normalization import WeightNormalization, initialize_from_data
+from keras_calgan.layers.kernel_normalization import (
+    SpectralNormalization,
+    WeightNormalization,
+    initialize_from_data,
+)
 
 __all__ = [
     "ConditionalBatchNormalization",
