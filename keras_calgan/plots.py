@@ -1,25 +1,35 @@
 """Matplotlib figures. None is registered with pyplot, so none needs closing."""
 
 import io
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import matplotlib.figure
 import numpy as np
 from keras import ops
 
 from keras_calgan import divergences, pictures
+from keras_calgan.configurable import Identifier
 from keras_calgan.density_ratio import CalibrationReport
 from keras_calgan.types import Range
 
+if TYPE_CHECKING:
+    from keras_calgan.evaluation import CopyingReport
+
 _MOST_POINTS = 5000
+_MOST_LINES = 8
+_MOST_CHANNELS = 6
+# A grid is enlarged up to the first of these sides, in pixels, and shrunk only beyond the second.
+_SMALL_GRID, _LARGE_GRID = 700, 4200
+# A power of two, so that a size in inches gives back a whole number of pixels.
+_GRID_DPI = 128
 
 
 class Figure(matplotlib.figure.Figure):
     """A figure that a notebook shows even if pyplot was never imported."""
 
-    def __init__(self, width: float = 5.0, height: float = 4.0) -> None:
-        super().__init__((width, height), layout="constrained")
+    def __init__(self, width: float = 5.0, height: float = 4.0, dpi: int | None = None) -> None:
+        super().__init__((width, height), dpi, layout="constrained")
 
     def _repr_png_(self) -> bytes:
         buffer = io.BytesIO()
@@ -30,9 +40,22 @@ class Figure(matplotlib.figure.Figure):
 def image_grid(
     images: np.ndarray, columns: int | None = None, data_range: Range | None = None
 ) -> Figure:
-    """Shows a batch of images. Their range is inferred unless `data_range` gives it."""
+    """Shows a batch of images pixel for pixel, with any transparency over a grey checkerboard.
+
+    Their range is inferred unless `data_range` gives it.
+
+    Example:
+        ```python
+        kc.plots.image_grid(image_model.sample(16), columns=8).savefig("grid.png")
+        ```
+    """
     grid = pictures.tile(np.asarray(images), columns, data_range)
-    figure = Figure(*(7 * side / max(grid.shape[:2]) for side in grid.shape[1::-1]))
+    if grid.shape[2:] == (4,):
+        grid = _over_checkerboard(grid)
+    longest = max(grid.shape[:2])
+    zoom = min(max(1, _SMALL_GRID // longest), _LARGE_GRID / longest)
+    height, width = (max(1, round(zoom * side)) / _GRID_DPI for side in grid.shape[:2])
+    figure = Figure(width, height, _GRID_DPI)
     figure.set_layout_engine("none")
     axes = figure.add_axes((0, 0, 1, 1))
     axes.imshow(grid, cmap="gray", vmin=0, vmax=255)
@@ -40,14 +63,44 @@ def image_grid(
     return figure
 
 
+def _over_checkerboard(rgba: np.ndarray) -> np.ndarray:
+    # Any plain background would hide the shapes of its own colour.
+    rows, columns = np.arange(rgba.shape[0])[:, None], np.arange(rgba.shape[1])
+    board = np.where((rows // 4 + columns // 4) % 2, np.float32(160), np.float32(120))[..., None]
+    alpha = rgba[..., 3:] / np.float32(255)
+    return (alpha * rgba[..., :3] + (1 - alpha) * board).round().astype("uint8")
+
+
+def extent(values: np.ndarray) -> Range:
+    """Returns a range in which to show values that have none of their own."""
+    low, high = float(values.min()), float(values.max())
+    return low, high if high > low else low + 1
+
+
+def _sides(
+    generated: np.ndarray, real: np.ndarray | None, most: int
+) -> Iterator[tuple[str, np.ndarray, str]]:
+    """Yields the label, at most `most` examples and the colour of each side that is given."""
+    for label, examples, color in (("real", real, "0.6"), ("generated", generated, "tab:blue")):
+        if examples is not None:
+            examples = np.asarray(examples)
+            # Drawn from the whole set, since its first rows may be all of one class.
+            rows = np.random.default_rng(0).choice(len(examples), min(most, len(examples)), False)
+            yield label, examples[np.sort(rows)].astype("float64"), color
+
+
 def scatter(generated: np.ndarray, real: np.ndarray | None = None) -> Figure:
-    """Shows the first two columns of vectors, or a histogram where there is only one."""
+    """Shows the first two columns of vectors, or a histogram where there is only one.
+
+    Example:
+        ```python
+        kc.plots.scatter(model.sample(1000), real=points).savefig("points.png")
+        ```
+    """
     figure = Figure(5, 5)
     axes = figure.subplots()
-    for label, points, color in (("real", real, "0.6"), ("generated", generated, "tab:blue")):
-        if points is None:
-            continue
-        columns = np.reshape(points, (len(points), -1))[:_MOST_POINTS].astype("float64").T
+    for label, points, color in _sides(generated, real, _MOST_POINTS):
+        columns = points.reshape(len(points), -1).T
         if len(columns) == 1:
             axes.hist(columns[0], 60, density=True, alpha=0.6, color=color, label=label)
         else:
@@ -58,32 +111,83 @@ def scatter(generated: np.ndarray, real: np.ndarray | None = None) -> Figure:
     return figure
 
 
+def series(generated: np.ndarray, real: np.ndarray | None = None) -> Figure:
+    """Draws up to 8 examples of shape `(steps, channels)` as lines, beside as many real ones.
+
+    Each of the first 6 channels has a panel, on its own scale.
+
+    Example:
+        ```python
+        walks = np.random.default_rng(0).normal(size=(20, 24, 2)).cumsum(axis=1)
+        kc.plots.series(walks[:10], real=walks[10:]).savefig("series.png")
+        ```
+    """
+    sides = list(_sides(generated, real, _MOST_LINES))
+    shapes = [examples.shape[1:] for _, examples, _ in sides]
+    if any(len(shape) not in (1, 2) or shape[1:] != shapes[0][1:] for shape in shapes):
+        raise ValueError(
+            "Expected examples of shape (steps, channels), with the same channels on both sides. "
+            f"Received examples of shape {' and '.join(map(str, shapes))}."
+        )
+    channels = min(np.atleast_3d(sides[0][1]).shape[2], _MOST_CHANNELS)
+    figure = Figure(7, 1 + 1.6 * channels)
+    panels = figure.subplots(channels, sharex=True, squeeze=False)[:, 0]
+    for channel, axes in enumerate(panels):
+        axes.set_ylabel(f"channel {channel}")
+        for label, examples, color in sides:
+            lines = axes.plot(np.atleast_3d(examples)[..., channel].T, color=color, linewidth=1)
+            lines[0].set_label(label)
+    panels[0].legend(loc="upper right")
+    panels[-1].set_xlabel("step")
+    return figure
+
+
 def samples(
     generated: np.ndarray,
     real: np.ndarray | None = None,
     columns: int | None = None,
     data_range: Range | None = None,
 ) -> Figure:
-    """Shows images as a grid, and anything else as a scatter plot beside `real`."""
+    """Shows images as a grid, and anything else as a scatter plot beside `real`.
+
+    Example:
+        ```python
+        kc.plots.samples(image_model.sample(16)).savefig("samples.png")
+        ```
+    """
     if pictures.is_picture(generated.shape[1:]):
         return image_grid(generated, columns, data_range)
     return scatter(generated, real)
 
 
 def curves(logs: Mapping[str, Sequence[float]], x: str | None = None) -> Figure:
-    """Draws each entry of a `History.history`, against the epoch or against the entry `x`."""
+    """Draws each entry of a `History.history`, against the epoch or against the entry `x`.
+
+    Example:
+        ```python
+        history = model.fit(points, epochs=3)
+        kc.plots.curves(history.history).savefig("curves.png")
+        ```
+    """
     names = [name for name in logs if name != x]
     rows = -(-len(names) // 2)
     figure = Figure(9, 2.6 * rows)
     for index, name in enumerate(names):
-        axes = figure.add_subplot(rows, 2, index + 1, xlabel=x or "epoch")
+        axes = figure.add_subplot(rows, 2, index + 1)
+        axes.set_xlabel(x or "epoch", parse_math=False)
         axes.plot(logs[x] if x else np.arange(len(logs[name])) + 1, logs[name], marker=".")
         axes.set_title(name, parse_math=False)
     return figure
 
 
-def divergence_weights(*identifiers: Any) -> Figure:
-    """Draws how hard each divergence pulls on a generated example, against its logit."""
+def divergence_weights(*identifiers: Identifier[divergences.Divergence]) -> Figure:
+    """Draws how hard each divergence pulls on a generated example, against its logit.
+
+    Example:
+        ```python
+        kc.plots.divergence_weights("js", kc.divergences.MixedKL(0.25)).savefig("weights.png")
+        ```
+    """
     figure, logits = Figure(6.5, 4), np.linspace(-6, 3, 181)
     axes = figure.subplots()
     for identifier in identifiers or ("rkl", "mkl", "gan2", "kl", "js", "hellinger", "neyman"):
@@ -92,12 +196,21 @@ def divergence_weights(*identifiers: Any) -> Figure:
         label = f"{name} ({divergence.gradient_behavior()})"
         axes.semilogy(logits, ops.convert_to_numpy(divergence.weight(logits)), label=label)
     axes.set(xlabel="logit h (the discriminator is confident on the left)", ylabel="weight")
-    figure.legend(loc="outside right upper")
+    # Left to itself, a legend drops a name that starts with "_", and reads "$" as mathematics.
+    legend = figure.legend(axes.lines, ["-"] * len(axes.lines), loc="outside right upper")
+    for text, line in zip(legend.get_texts(), axes.lines, strict=True):
+        text.set(text=line.get_label(), parse_math=False)
     return figure
 
 
 def reliability_diagram(report: CalibrationReport) -> Figure:
-    """Draws what `calibrate` returned. A calibrated ratio lies on the diagonal."""
+    """Draws what `calibrate` returned. A calibrated ratio lies on the diagonal.
+
+    Example:
+        ```python
+        kc.plots.reliability_diagram(model.calibration_report).savefig("reliability.png")
+        ```
+    """
     figure = Figure(4.5, 4.5)
     axes = figure.subplots()
     axes.plot([0, 1], [0, 1], color="0.6", linestyle="--")
@@ -107,9 +220,28 @@ def reliability_diagram(report: CalibrationReport) -> Figure:
     return figure
 
 
-def closest_pairs(report: Any) -> Figure:
-    """Shows a copying report's samples, each above or beside its nearest training example."""
+def closest_pairs(report: "CopyingReport") -> Figure:
+    """Shows a copying report's samples, each above or beside its nearest training example.
+
+    Example:
+        ```python
+        report = kc.evaluation.check_copying(image_model.sample(50), images[:150], images[150:])
+        kc.plots.closest_pairs(report).savefig("closest.png")
+        ```
+    """
     if not pictures.is_picture(report.samples.shape[1:]):
         return scatter(report.samples, report.neighbors)
-    rows = [pictures.to_uint8(side) for side in (report.samples, report.neighbors)]
-    return image_grid(np.concatenate(rows), columns=len(report.samples))
+    both = np.concatenate([report.samples, report.neighbors])
+    return image_grid(both, len(report.samples), report.data_range or extent(both))
+
+
+__all__ = [
+    "closest_pairs",
+    "curves",
+    "divergence_weights",
+    "image_grid",
+    "reliability_diagram",
+    "samples",
+    "scatter",
+    "series",
+]

@@ -1,9 +1,8 @@
 """Pictures of the generator's progress."""
 
-import os
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import keras
 import numpy as np
@@ -12,9 +11,14 @@ from keras_calgan import pictures, plots
 from keras_calgan.arguments import whole_number
 from keras_calgan.data.sources import head
 from keras_calgan.files import atomic_path
+from keras_calgan.types import Data, FilePath, Logs
+
+if TYPE_CHECKING:
+    from IPython.display import DisplayHandle
 
 _POINTS = 2000
 _MOST_CLASSES_SHOWN = 16
+_GRID_PIXELS = 1024
 
 
 class Samples(keras.callbacks.Callback):
@@ -22,23 +26,24 @@ class Samples(keras.callbacks.Callback):
 
     Example:
         ```python
-        model.fit(images, epochs=20, callbacks=[keras_calgan.callbacks.Samples("samples")])
+        model.fit(points, epochs=2, callbacks=[kc.callbacks.Samples("samples", real=points)])
         ```
 
     Args:
         folder: Where to write `step-<step>.png`. With `None`, a notebook shows the picture live.
         every: Draws after every this many epochs.
-        count: How many samples. By default 2,000 points, or 64 images, or 8 of each class.
+        count: How many samples. By default 2,000 points, or 8 rows of 8 images, with fewer
+            above 128 pixels. Classes, up to the first 16, keep to their own columns.
         real: Data to draw behind a scatter plot.
         seed: Seeds the noise.
     """
 
     def __init__(
         self,
-        folder: str | os.PathLike[str] | None = None,
+        folder: FilePath | None = None,
         every: int = 1,
         count: int | None = None,
-        real: Any = None,
+        real: Data | None = None,
         seed: int = 0,
     ) -> None:
         super().__init__()
@@ -47,9 +52,9 @@ class Samples(keras.callbacks.Callback):
         self.count = None if count is None else whole_number("count", count)
         self.real = None if real is None else head(real, _POINTS)[0]
         self.seed = seed
-        self._display: Any = None
+        self._display: DisplayHandle = None
 
-    def on_train_begin(self, logs: Any = None) -> None:
+    def on_train_begin(self, logs: Logs | None = None) -> None:
         if self.folder is not None:
             self.folder.mkdir(parents=True, exist_ok=True)
             return
@@ -59,7 +64,7 @@ class Samples(keras.callbacks.Callback):
 
         self._display = display({"text/plain": ""}, raw=True, display_id=True)
 
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
         if (epoch + 1) % self.every:
             return
         if self.folder is not None:
@@ -67,19 +72,28 @@ class Samples(keras.callbacks.Callback):
         else:
             self._display.update(self.figure())
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: FilePath) -> None:
         """Writes the picture of the model as it is now."""
         with atomic_path(path) as partial:
             self.figure().savefig(partial)
 
     def figure(self) -> plots.Figure:
         """Returns the picture of the model as it is now."""
+        return self._grid() if pictures.is_picture(self.model.units.shape) else self._scatter()
+
+    def _scatter(self) -> plots.Figure:
+        return plots.scatter(self.model.sample(self.count or _POINTS, self.seed), self.real)
+
+    def _grid(self) -> plots.Figure:
         model = self.model
-        if not pictures.is_picture(model.units.shape):
-            return plots.scatter(model.sample(self.count or _POINTS, self.seed), self.real)
-        columns = model.num_classes and min(model.num_classes, _MOST_CLASSES_SHOWN)
-        count = self.count or 8 * (columns or 8)
-        labels = np.arange(count) % columns if columns else None
+        rows = int(np.clip(_GRID_PIXELS // max(model.units.shape[:2]), 2, 8))
+        classes = min(model.num_classes or 0, _MOST_CLASSES_SHOWN)
+        count = self.count or rows * (classes or rows)
+        labels = columns = None
+        if classes:
+            choices = model.class_names or range(classes)
+            labels = [choices[index % classes] for index in range(count)]
+            # A multiple of the number of classes, so that a column holds one class.
+            columns = min(count, classes * max(1, round(count**0.5 / classes)))
         images = model.sample(count, self.seed, labels)
-        shown_range = model.units.data_range or (float(images.min()), float(images.max()) + 1e-6)
-        return plots.image_grid(images, columns if columns and columns > 4 else None, shown_range)
+        return plots.image_grid(images, columns, model.units.data_range or plots.extent(images))
