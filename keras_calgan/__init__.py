@@ -14,6 +14,7 @@ from keras_calgan import (
     penalties,
     plots,
     priors,
+    recipes,
     runs,
 )
 from keras_calgan.model import CalibratedGAN
@@ -35,5 +36,6 @@ __all__ = [
     "penalties",
     "plots",
     "priors",
+    "recipes",
     "runs",
 ]

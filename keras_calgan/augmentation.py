@@ -1,6 +1,7 @@
 """Differentiable augmentation of all that the discriminator sees, real or generated."""
 
 from collections.abc import Callable, Sequence
+from typing import Literal
 
 from keras import ops
 
@@ -8,6 +9,8 @@ from keras_calgan.configurable import Configurable, Identifier, register, resolv
 from keras_calgan.types import Tensor
 
 Uniform = Callable[..., Tensor]
+
+__all__ = ["MAX_STRENGTH", "Augmentation", "get"]
 
 # While each transform is sometimes skipped, only the data itself looks like the data once
 # augmented, so the generator cannot learn a transform (Karras et al., 2020).
@@ -112,3 +115,8 @@ def get(identifier: Identifier[Augmentation]) -> Augmentation:
         ```
     """
     return resolve(identifier, Augmentation, {"adaptive": Augmentation})
+
+
+def parse(given: Identifier[Augmentation] | None) -> Literal["auto"] | Augmentation | None:
+    """Reads the `augmentation` argument of `compile` and of a recipe."""
+    return "auto" if given == "auto" else get(given) if given else None

@@ -1,6 +1,7 @@
 """Penalties on the discriminator's gradient, added to its loss."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Literal
 
 from keras import ops
 
@@ -9,6 +10,8 @@ from keras_calgan.configurable import Configurable, Identifier, register, resolv
 from keras_calgan.types import Tensor
 
 Gradient = Callable[[Tensor], Tensor]
+
+__all__ = ["NAMES", "R1", "R2", "GradientPenalty", "Penalty", "get"]
 
 
 class Penalty(Configurable):
@@ -108,3 +111,14 @@ def get(identifier: Identifier[Penalty]) -> Penalty:
         ```
     """
     return resolve(identifier, Penalty, NAMES)
+
+
+Penalties = Identifier[Penalty] | Sequence[Identifier[Penalty]] | None
+
+
+def parse(given: Penalties) -> Literal["auto"] | list[Penalty]:
+    """Reads the `penalties` argument of `compile` and of a recipe."""
+    if given == "auto":
+        return "auto"
+    listed = [given] if isinstance(given, str) or not isinstance(given, Sequence) else given
+    return [get(penalty) for penalty in listed if penalty]

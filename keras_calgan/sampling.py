@@ -2,94 +2,113 @@
 
 import functools
 from collections.abc import Iterator
-from typing import Any
 
-import keras
 import numpy as np
 from keras import ops
 
 from keras_calgan.arguments import whole_number
-from keras_calgan.batching import BatchedFunction
+from keras_calgan.data.codecs import Codec
 from keras_calgan.density_ratio import refinement
 from keras_calgan.density_ratio.calibration import Calibration
 from keras_calgan.density_ratio.examples import Examples
 from keras_calgan.networks import calling
 from keras_calgan.priors import Prior
-from keras_calgan.training.intake import Intake
+from keras_calgan.recipes import Recipe
+from keras_calgan.training.averaging import Average
 from keras_calgan.training.players import Players
 from keras_calgan.training.progress import Progress
+from keras_calgan.types import Labels
 
 
 class Sampler:
-    """Runs a generator in inference mode. It never touches the state of training."""
+    """Runs a generator in inference mode. It never touches the state of training.
+
+    Attributes:
+        average: The generator's moving average, if it has one.
+        network: The network that samples come from.
+    """
 
     def __init__(
         self,
-        network: keras.Model,
         players: Players,
         prior: Prior,
         progress: Progress,
-        intake: Intake,
+        recipe: Recipe,
+        average_decay: float | None,
     ) -> None:
-        self._players, self._prior, self._progress, self._intake = players, prior, progress, intake
-        self._generate = BatchedFunction(
-            lambda z, labels: calling.call(network, z, labels), network
+        self.players, self._prior, self._condition = players, prior, players.condition
+        self.average = None
+        if average_decay is not None:
+            self.average = Average(players, average_decay, prior, progress, recipe)
+        self.network = network = self.average.network if self.average else players.generator
+        # Noise is drawn in blocks of this size, so a seed's samples depend on it.
+        self._block = 4096 if calling.is_light(network) else 256
+        self._generate = calling.BatchedFunction(
+            lambda noise, labels: calling.call(network, noise, labels),
+            network,
+            example_shape=players.example_shape,
         )
 
     def batches(
-        self, count: Any, seed: Any, labels: Any, candidates: int, calibration: Calibration | None
+        self,
+        codec: Codec,
+        count: int | None,
+        seed: int | None,
+        labels: Labels | None,
+        candidates: int,
+        calibration: Calibration | None,
     ) -> Iterator[np.ndarray]:
         """Checks a request at once, then yields its examples in the data's units."""
-        if labels is not None:
-            labels = self._intake.class_indices(labels)
-            count = len(labels) if count is None else count
-        count = whole_number("count", count)
-        if labels is not None and len(labels) not in (1, count):
-            raise ValueError(f"Give one label, or one for each of {count}. Received {len(labels)}.")
-        rngs = np.random.default_rng(None if seed is None else whole_number("seed", seed, 0)).spawn(
-            2
-        )
+        asked = None if labels is None else self._condition.requested(labels)
+        total = whole_number("count", len(asked) if count is None and asked is not None else count)
+        if asked is not None and len(asked) not in (1, total):
+            raise ValueError(f"Give one label, or one for each of {total}. Received {len(asked)}.")
+        seed = None if seed is None else whole_number("seed", seed, 0)
+        noise_rng, label_rng = np.random.default_rng(seed).spawn(2)
 
-        def batch(start: int) -> np.ndarray:
-            size = min(self._generate.batch_size, count - start)
-            if labels is None:
-                classes = (
-                    self._progress.draw_labels(size, rngs[1]) if self._players.conditional else None
-                )
+        def block(start: int) -> np.ndarray:
+            size = min(self._block, total - start)
+            if asked is None:
+                classes = self._condition.draw(size, label_rng)
             else:
-                classes = np.broadcast_to(labels, (count,))[start : start + size].copy()
-            draw = functools.partial(self._draw, size, classes, rngs[0])
+                classes = np.broadcast_to(asked, (total,))[start : start + size].copy()
+            draw = functools.partial(self._draw, codec, size, classes, noise_rng)
             if calibration is None:
                 return draw()
-            return refinement.resample(
-                draw,
-                lambda x: calibration.refining_log_ratio(self._as_seen(x, classes)),
-                candidates,
-                rngs[0],
-            )
 
-        return map(batch, range(0, count, self._generate.batch_size))
+            def log_ratio(samples: np.ndarray) -> np.ndarray:
+                parts = self._as_seen(codec, samples, classes)
+                return np.concatenate([*map(calibration.refining_log_ratio, parts)])
 
-    def examples(self, count: int, labels: np.ndarray | None, rng: np.random.Generator) -> Examples:
+            return refinement.resample(draw, log_ratio, candidates, noise_rng)
+
+        return map(block, range(0, total, self._block))
+
+    def examples(
+        self, codec: Codec, count: int, labels: np.ndarray | None, rng: np.random.Generator
+    ) -> Examples:
         """Returns samples as the networks would see them, rounding included."""
-        sizes = range(0, count, self._generate.batch_size)
-        classes = [None if labels is None else labels[i : i + sizes.step] for i in sizes]
-        return Examples.join(
-            [
-                self._as_seen(self._draw(min(sizes.step, count - start), part, rng), part)
-                for start, part in zip(sizes, classes, strict=True)
-            ]
-        )
+        parts: list[Examples] = []
+        for start in range(0, count, self._block):
+            classes = None if labels is None else labels[start : start + self._block]
+            samples = self._draw(codec, min(self._block, count - start), classes, rng)
+            parts += self._as_seen(codec, samples, classes)
+        return Examples.join(parts)
 
-    def from_noise(self, noise: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
+    def from_noise(self, codec: Codec, noise: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
         """Returns the examples for this noise, in the data's units."""
-        return self._intake.output_units.from_network(self._generate(noise, labels))
+        return np.concatenate([*map(codec.from_network, self._generate.batches(noise, labels))])
 
-    def _draw(self, count: int, labels: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
-        # Always a whole batch of noise, so that a smaller request is the start of a larger one.
-        shape = (self._generate.batch_size, *self._players.latent_shape)
-        noise = ops.convert_to_numpy(self._prior.sample(shape, int(rng.integers(2**31))))
-        return self.from_noise(noise[:count], labels)
+    def _draw(
+        self, codec: Codec, count: int, labels: np.ndarray | None, rng: np.random.Generator
+    ) -> np.ndarray:
+        # Always a whole block of noise, so that a smaller request is the start of a larger one.
+        noise = self._prior.sample((self._block, *self.players.latent_shape), int(rng.integers(2**31)))
+        return self.from_noise(codec, ops.convert_to_numpy(noise)[:count], labels)
 
-    def _as_seen(self, samples: np.ndarray, labels: np.ndarray | None) -> Examples:
-        return Examples(self._intake.output_units.to_network(samples), labels)
+    def _as_seen(
+        self, codec: Codec, samples: np.ndarray, labels: np.ndarray | None
+    ) -> Iterator[Examples]:
+        for start in range(0, len(samples), self._generate.batch_size):
+            rows = slice(start, start + self._generate.batch_size)
+            yield Examples(codec.to_network(samples[rows]), None if labels is None else labels[rows])

@@ -66,6 +66,10 @@ class Source(Protocol):
     def class_names(self) -> Sequence[str] | None:
         """What the data calls the classes that its labels number."""
 
+    @property
+    def has_own_batches(self) -> bool:
+        """Whether the user chose the size of its batches, so that a recipe must not."""
+
     def batches(self, rng: np.random.Generator | None = None) -> Iterator[Batch]:
         """Yields one pass. `rng` shuffles the batches, where that can be done."""
 

@@ -1,7 +1,10 @@
-"""Sources of training data, and the units that they come in."""
+"""Data: reading it, encoding it for the networks, and its labels."""
 
 from keras_calgan.data import mixture
+from keras_calgan.data.codecs import Codec, Images, Vectors
+from keras_calgan.data.conditions import Classes, Condition
 from keras_calgan.data.loading import load
 from keras_calgan.data.sources import ArraySource
+from keras_calgan.data.survey import Survey
 
-__all__ = ["ArraySource", "load", "mixture"]
+__all__ = ["ArraySource", "Classes", "Codec", "Condition", "Images", "Survey", "Vectors", "load", "mixture"]

@@ -6,26 +6,33 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import keras
 import numpy as np
 
 from keras_calgan.arguments import whole_number
-from keras_calgan.data.element_specs import is_batched
+from keras_calgan.keras_internals import dataset_stages
+from keras_calgan.types import Batch, Data, Labels, Shape, Source
 
-Batch = tuple[np.ndarray, np.ndarray | None]
-DEFAULT_BATCH_SIZE = 64
-
-
-def is_image(shape: tuple[int, ...]) -> bool:
-    """Whether examples of this shape are treated as images and not as vectors."""
-    return len(shape) >= 2
+if TYPE_CHECKING:
+    import tensorflow as tf
 
 
-def default_batch_size(shape: tuple[int, ...]) -> int:
-    """The batch size for data that has none. Images learn sooner from more, smaller steps."""
-    return 32 if is_image(shape) else DEFAULT_BATCH_SIZE
+class Rows(Protocol):
+    """What an `ArraySource` needs of an array."""
+
+    @property
+    def shape(self) -> Shape: ...
+    @property
+    def dtype(self) -> np.dtype: ...
+    def __len__(self) -> int: ...
+    def __getitem__(self, rows: slice | np.ndarray, /) -> np.ndarray: ...
+
+
+def default_batch_size(shape: Shape) -> int:
+    """The batch size for data that has none. Large examples learn sooner from more, small steps."""
+    return 32 if len(shape) >= 2 else 64
 
 
 class ArraySource(keras.utils.PyDataset):
@@ -34,19 +41,25 @@ class ArraySource(keras.utils.PyDataset):
     Iterating gives batches of examples in their stored order. `fit` shuffles them itself, and a
     conditional model reads `labels`.
 
+    Example:
+        ```python
+        data = kc.data.ArraySource(images, np.arange(len(images)) % 2, ["cat", "dog"])
+        first_batch = data[0]
+        ```
+
     Attributes:
         examples: An array, or an object with an array's `shape`, `dtype` and indexing.
-        labels: One class index per example, or `None`.
+        labels: One label per example, or `None`.
         class_names: The name of each class, or `None`.
-        batch_size: Examples per batch.
+        batch_size: Examples per batch. If you leave it out, `fit` takes its recipe's.
     """
 
     def __init__(
         self,
-        examples: Any,
+        examples: Rows,
         labels: np.ndarray | None = None,
         class_names: Sequence[str] | None = None,
-        batch_size: int = DEFAULT_BATCH_SIZE,
+        batch_size: int | None = None,
     ) -> None:
         super().__init__()
         if labels is not None and len(labels) != len(examples):
@@ -54,10 +67,15 @@ class ArraySource(keras.utils.PyDataset):
                 f"There are {len(examples)} examples but {len(labels)} labels. "
                 "Give one label for each example."
             )
+        _refuse_gaps(examples)
         self.examples = examples
         self.labels = labels
         self.class_names = class_names
-        self.batch_size = whole_number("batch_size", batch_size)
+        self.has_own_batches = batch_size is not None
+        self.batch_size = whole_number(
+            "batch_size",
+            default_batch_size(examples.shape[1:]) if batch_size is None else batch_size,
+        )
         self.size: int = len(examples)
         self.batch_count = math.ceil(self.size / self.batch_size)
 
@@ -77,75 +95,81 @@ class ArraySource(keras.utils.PyDataset):
         for start in range(0, self.size, self.batch_size):
             yield self.take(slice(start, start + self.batch_size))
 
-    preview = batches
+    def preview(self) -> Iterator[Batch]:
+        return self.batches()
 
     def subset(self, rows: np.ndarray) -> "ArraySource":
         """Returns the examples at `rows` as a source of their own, without copying them."""
         labels = None if self.labels is None else self.labels[rows]
-        return ArraySource(_Rows(self.examples, rows), labels, self.class_names, self.batch_size)
+        batch_size = self.batch_size if self.has_own_batches else None
+        return ArraySource(_Subset(self.examples, rows), labels, self.class_names, batch_size)
+
+    def in_batches_of(self, size: int) -> "ArraySource":
+        """Returns the same examples with another batch size."""
+        return ArraySource(self.examples, self.labels, self.class_names, size)
 
 
-class _Rows:
-    def __init__(self, examples: Any, rows: np.ndarray) -> None:
+class _Subset:
+    def __init__(self, examples: Rows, rows: np.ndarray) -> None:
         self._examples, self._rows = examples, rows
         self.shape, self.dtype = (len(rows), *examples.shape[1:]), examples.dtype
 
     def __len__(self) -> int:
         return len(self._rows)
 
-    def __getitem__(self, rows: Any) -> np.ndarray:
+    def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
         return self._examples[self._rows[rows]]
 
 
 class StreamSource:
     """Batches that can only be read one after another, possibly without end."""
 
-    size: int | None = None
-
     def __init__(
         self,
-        read: Callable[[np.random.Generator | None], Iterable[Any]],
+        read: Callable[[np.random.Generator | None], Iterable[object]],
         batch_count: int | None = None,
         class_names: Sequence[str] | None = None,
     ) -> None:
         self._read = read
         self.batch_count = batch_count
         self.class_names = class_names
+        self.size: int | None = None
+        self.has_own_batches = True
 
     def batches(self, rng: np.random.Generator | None = None) -> Iterator[Batch]:
         """Yields one pass of `(examples, labels)`. `rng` shuffles batches, where that can be."""
-        return map(_split, self._read(rng))
+        return map(_copy, self._read(rng))
 
     def preview(self) -> Iterator[Batch]:
-        """Yields the first batches without using them up."""
-        return self.batches()
+        """Yields batches in random order where it can, since the data may be sorted."""
+        return self.batches(np.random.default_rng(0))
 
 
 class IteratorSource(StreamSource):
     """A Python iterator, which has one pass only."""
 
-    def __init__(self, iterator: Iterator[Any]) -> None:
-        super().__init__(lambda rng: self._iterator)
-        self._iterator = iterator
+    def __init__(self, iterator: Iterator[object]) -> None:
+        super().__init__(lambda rng: iterator)
+        self._batches = super().batches()
+
+    def batches(self, rng: np.random.Generator | None = None) -> Iterator[Batch]:
+        return self._batches
 
     def preview(self) -> Iterator[Batch]:
-        self._iterator, copy = itertools.tee(self._iterator)
-        return map(_split, copy)
-
-
-Source = ArraySource | StreamSource
+        self._batches, ahead = itertools.tee(self._batches)
+        return ahead
 
 
 def as_source(
-    data: Any,
+    data: Data,
     batch_size: int | None = None,
-    labels: Any = None,
-    example_shape: tuple[int, ...] | None = None,
+    labels: Labels | None = None,
+    example_shape: Shape | None = None,
 ) -> Source:
     """Wraps an array, an `(examples, labels)` pair, a dataset or an iterator of batches.
 
     `batch_size` applies to data that is not yet in batches. `example_shape`, when it is known,
-    tells whether a `tf.data.Dataset` is.
+    tells whether a `tf.data.Dataset` is. One label stands for all examples of an array.
     """
     if data is None or isinstance(data, str | os.PathLike):
         raise ValueError(
@@ -155,18 +179,20 @@ def as_source(
     if batch_size is not None:
         whole_number("batch_size", batch_size)
     if isinstance(data, tuple | Mapping):
-        data, found = _split(data)
+        data, found = select_fields(data)
         labels = found if labels is None else labels
-    if isinstance(data, list) or hasattr(data, "__array__"):
-        labels = None if labels is None else to_numpy(labels)
         data = _examples(data)
-        return ArraySource(data, labels, None, batch_size or default_batch_size(data.shape[1:]))
+    if isinstance(data, list) or hasattr(data, "__array__"):
+        examples = _examples(data)
+        if labels is None:
+            return ArraySource(examples, None, None, batch_size)
+        labels = to_numpy(labels)
+        labels = labels if labels.ndim else np.full(len(examples), labels)
+        return ArraySource(examples, labels, None, batch_size)
     if labels is not None:
         raise ValueError("Labels go beside an array only. Let a dataset yield `(x, label)` pairs.")
     if isinstance(data, ArraySource):
-        return ArraySource(
-            data.examples, data.labels, data.class_names, batch_size or data.batch_size
-        )
+        return data.in_batches_of(batch_size) if batch_size else data
     if isinstance(data, StreamSource):
         return data
     if isinstance(data, keras.utils.PyDataset):
@@ -177,14 +203,28 @@ def as_source(
     if isinstance(data, Iterator):
         return IteratorSource(data)
     if isinstance(data, Iterable):
-        return StreamSource(lambda rng: data, len(data) if isinstance(data, Sized) else None)
+        batches = data
+        return StreamSource(lambda rng: batches, len(data) if isinstance(data, Sized) else None)
     raise ValueError(
         "Expected an array, a `tf.data.Dataset`, a `keras.utils.PyDataset` or an iterator of "
         f"batches. Received: {type(data).__name__}"
     )
 
 
-def head(data: Any, count: int) -> Batch:
+def split_off(source: Source, share: float) -> tuple[ArraySource, ArraySource]:
+    """Returns the first examples for training, and the last `share` for validation."""
+    if not isinstance(source, ArraySource):
+        raise ValueError("`validation_split` needs an array. For a dataset, use `validation_data`.")
+    cut = int(source.size * (1 - share))
+    if not 0 < cut < source.size:
+        raise ValueError(
+            f"validation_split={share} leaves no example on one side of {source.size}. "
+            "Choose a share between 0 and 1, or use `validation_data`."
+        )
+    return source.subset(np.arange(cut)), source.subset(np.arange(cut, source.size))
+
+
+def head(data: Data, count: int) -> Batch:
     """Returns up to `count` examples: a fixed choice from an array, or the first of a stream."""
     source = as_source(data)
     if isinstance(source, ArraySource):
@@ -195,22 +235,29 @@ def head(data: Any, count: int) -> Batch:
         batches.append(batch)
         if sum(len(examples) for examples, _ in batches) >= count:
             break
-    examples, labels = join(batches)
-    return examples[:count], None if labels is None else labels[:count]
+    return pick(join(batches), slice(count))
 
 
 def join(batches: Sequence[Batch]) -> Batch:
     """Concatenates batches."""
+    if len(batches) == 1:
+        return batches[0]
     labels = [labels for _, labels in batches if labels is not None]
     return np.concatenate([x for x, _ in batches]), np.concatenate(labels) if labels else None
 
 
-def to_numpy(value: Any) -> np.ndarray:
+def pick(batch: Batch, rows: slice | np.ndarray) -> Batch:
+    """Returns some rows of a batch."""
+    return batch[0][rows], None if batch[1] is None else batch[1][rows]
+
+
+def to_numpy(value: object) -> np.ndarray:
     """Returns an array-like or a tensor of any device as a NumPy array, keeping its dtype."""
+    _refuse_gaps(value)
     return keras.ops.convert_to_numpy(value) if keras.ops.is_tensor(value) else np.asarray(value)
 
 
-def select_fields(element: Any) -> tuple[Any, Any]:
+def select_fields(element: object) -> tuple[Any, Any]:
     """Returns the examples and the labels, or `None`, of a dataset's element."""
     if isinstance(element, Mapping):
         fields = ["image"] if "image" in element else [key for key in element if key != "label"]
@@ -230,12 +277,22 @@ def select_fields(element: Any) -> tuple[Any, Any]:
     return element[0], element[1] if len(element) == 2 else None
 
 
-def _split(element: Any) -> Batch:
+def _copy(element: object) -> Batch:
+    # Batches are held while later ones are read, and a reader may refill one buffer.
     examples, labels = select_fields(element)
-    return _examples(examples), None if labels is None else to_numpy(labels)
+    return _examples(examples).copy(), None if labels is None else to_numpy(labels).copy()
 
 
-def _examples(value: Any) -> np.ndarray:
+def _refuse_gaps(value: object) -> None:
+    parts = value if isinstance(value, list) else [value]
+    if any(isinstance(part, np.ma.MaskedArray) and np.ma.is_masked(part) for part in parts):
+        raise ValueError(
+            "The array has masked values, which cannot be learned. Drop those examples, for "
+            "instance with `numpy.ma.compress_rows`, or fill them in with `array.filled(value)`."
+        )
+
+
+def _examples(value: object) -> np.ndarray:
     examples = to_numpy(value)
     if examples.dtype.kind not in "buif":
         raise ValueError(
@@ -247,7 +304,9 @@ def _examples(value: Any) -> np.ndarray:
     return examples
 
 
-def _read_py_dataset(dataset: Any, rng: np.random.Generator | None) -> Iterator[Any]:
+def _read_py_dataset(
+    dataset: keras.utils.PyDataset, rng: np.random.Generator | None
+) -> Iterator[object]:
     count = dataset.num_batches
     order: Iterator[int] = itertools.count()
     if count is not None:
@@ -256,20 +315,57 @@ def _read_py_dataset(dataset: Any, rng: np.random.Generator | None) -> Iterator[
     if dataset.workers > 1:
         with ThreadPoolExecutor(dataset.workers) as pool:
             while indices := list(itertools.islice(order, dataset.max_queue_size)):
-                yield from pool.map(dataset.__getitem__, indices)
+                yield from pool.map(lambda index: _copy(dataset[index]), indices)
     else:
         yield from map(dataset.__getitem__, order)
     dataset.on_epoch_end()
 
 
 def _from_tf_dataset(
-    dataset: Any, batch_size: int | None, example_shape: tuple[int, ...] | None
+    dataset: "tf.data.Dataset", batch_size: int | None, example_shape: Shape | None
 ) -> StreamSource:
-    class_names = getattr(dataset, "class_names", None)
+    def known_length() -> int | None:
+        return count if (count := int(dataset.cardinality())) >= 0 else None
+
+    class_names, size = getattr(dataset, "class_names", None), None
+    batched = _is_batched(dataset, batch_size, example_shape)
+    if not batched:
+        shape, size = select_fields(dataset.element_spec)[0].shape, known_length()
+        dataset = dataset.batch(batch_size or default_batch_size(shape))
+    source = StreamSource(lambda rng: dataset.as_numpy_iterator(), known_length(), class_names)
+    source.size, source.has_own_batches = size, batched or batch_size is not None
+    return source
+
+
+def _is_batched(
+    dataset: "tf.data.Dataset", batch_size: int | None, example_shape: Shape | None
+) -> bool:
     examples, labels = select_fields(dataset.element_spec)
-    if not is_batched(examples, labels, example_shape):
-        dataset = dataset.batch(batch_size or default_batch_size(examples.shape))
-    count = int(dataset.cardinality())
-    return StreamSource(
-        lambda rng: dataset.as_numpy_iterator(), count if count >= 0 else None, class_names
-    )
+    if examples.shape.rank is None:
+        return True
+    shape = tuple(examples.shape)
+    if len(shape) == 3 and shape[:2] == (None, None) and shape[2] in (1, 3, 4):
+        raise ValueError(
+            f"The dataset's images have no fixed size: {shape}. Resize and batch them, "
+            "or use `keras_calgan.data.load(name, image_size=64)`."
+        )
+    if not shape or (labels is not None and getattr(labels, "shape", None) == ()):
+        return False
+    if shape[0] is None or len(shape) >= 4:
+        return shape != example_shape
+    if example_shape is not None:
+        return shape not in (example_shape, example_shape[:-1], (*example_shape, 1))
+    # The first axis has a fixed size, which an example's has and so does `drop_remainder`'s.
+    for stage in dataset_stages(dataset):
+        if "Batch" in stage:
+            return True
+        if stage in ("Unbatch", "TensorSlice"):
+            return False
+    if batch_size is not None and len(shape) >= 2:
+        return shape[0] == batch_size
+    if len(shape) == 2 and (shape[0] == shape[1] or examples.dtype.is_unsigned):
+        raise ValueError(
+            f"Cannot tell whether an element of shape {shape} is one example or a batch of "
+            "vectors. Pass `batch_size`, or batch the dataset with `dataset.batch(64)`."
+        )
+    return len(shape) == 2 or (len(shape) == 3 and shape[-1] not in (1, 3, 4))

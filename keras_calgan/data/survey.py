@@ -1,98 +1,163 @@
-"""A first look at the data: what the units and the defaults are chosen from."""
+"""A first look at the data: what the codec, the condition and the recipe are chosen from."""
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from keras_calgan.data.sources import ArraySource, Source, is_image
+from keras_calgan.data.sources import ArraySource, head, join, pick
+from keras_calgan.types import Batch, Shape, Source
 
-# A stream may be endless or slow, so only its start is read.
-STREAM_IMAGES = 5_000
+# A stream may be endless or slow, so only this much of it is read.
 STREAM_BATCHES = 500
-STREAM_BYTES = 2**28
-_CHUNK_VALUES = 2**22
+STREAM_BYTES = 2**26
+_SAMPLE_VALUES, _SAMPLE_EXAMPLES, _FEWEST_SAMPLED = 2**22, 100_000, 32
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(frozen=True)
 class Survey:
-    """Summary statistics: per column for vectors, and over all pixels for images."""
+    """What a codec learns from: the data's form, its extremes and a random sample of it.
 
-    shape: tuple[int, ...]
-    dtype: np.dtype
-    batch_size: int
-    size: int | None
-    seen: int
-    minimum: np.ndarray
-    maximum: np.ndarray
-    mean: np.ndarray
-    deviation: np.ndarray
+    Example:
+        ```python
+        class Centred(kc.data.Codec):
+            def learn(self, data: kc.data.Survey):
+                self.center = data.sample.mean(axis=0)
+        ```
+
+    Attributes:
+        sample: Up to 100,000 examples or 4 million values, drawn from all that was read.
+        sample_labels: Their labels, or `None`.
+        minimum: The least value that was read.
+        maximum: The greatest.
+        labels: The labels of all that was read, or `None`.
+        size: The number of examples in the data, or `None` if it may be endless.
+        batch_size: The size of the data's own batches.
+    """
+
+    sample: np.ndarray
+    sample_labels: np.ndarray | None
+    minimum: float
+    maximum: float
     labels: np.ndarray | None
+    size: int | None
+    batch_size: int
+
+    @property
+    def shape(self) -> Shape:
+        """The shape of one example."""
+        return self.sample.shape[1:]
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The dtype of the examples."""
+        return self.sample.dtype
+
+    @property
+    def extremes(self) -> np.ndarray:
+        """The minimum and the maximum, in the data's dtype."""
+        return np.array([self.minimum, self.maximum], self.dtype)
+
+
+class Reservoir:
+    """Keeps `capacity` of the examples that it is shown, each with the same chance."""
+
+    def __init__(self, capacity: int, rng: np.random.Generator) -> None:
+        self._capacity, self._rng = capacity, rng
+        self._batches: list[Batch] = []
+        self._keys: list[np.ndarray] = []
+        self._held, self._threshold = 0, 1.0
+
+    def add(self, batch: Batch) -> None:
+        keys = self._rng.random(len(batch[0]))
+        if len(rows := np.flatnonzero(keys < self._threshold)):
+            self._batches.append(pick(batch, rows))
+            self._keys.append(keys[rows])
+            self._held += len(rows)
+        if self._held > 2 * self._capacity:
+            self.sample()
+
+    def sample(self) -> Batch:
+        """Returns the examples that it keeps, in random order."""
+        keys = np.concatenate(self._keys)
+        kept = np.argsort(keys)[: self._capacity]
+        self._batches, self._keys = [pick(join(self._batches), kept)], [keys[kept]]
+        self._held = len(kept)
+        if self._held == self._capacity:
+            self._threshold = keys[kept[-1]]
+        return self._batches[0]
 
 
 def survey(source: Source, brief: bool = False) -> Survey:
-    """Reads all of an array, or the start of a stream, and refuses NaN and empty data.
+    """Reads all of an array, or a part of a stream, and refuses NaN and empty data.
 
     A `brief` survey is enough to check the data's form, but not to choose units for it.
     """
     preview = (batch for batch in source.preview() if len(batch[0]))
-    first, labels = next(preview, (None, None))
-    batches = (examples for examples, _ in preview)
-    if first is None or first.size == 0:
+    first = next(preview, None)
+    if first is None or first[0].size == 0:
         raise ValueError(
             "The data has no examples. If it is a dataset batched with `drop_remainder=True`, "
             "it may be smaller than one batch: use a smaller batch, or keep the remainder."
         )
-    shape, image = first.shape[1:], is_image(first.shape[1:])
+    capacity = max(_FEWEST_SAMPLED, min(_SAMPLE_EXAMPLES, _SAMPLE_VALUES // first[0][0].size))
     if isinstance(source, ArraySource):
-        rows = max(1, _CHUNK_VALUES // first[0].size)
-        limit = 1 if brief or (image and first.dtype == np.uint8) else source.size
-        chunks: Iterator[np.ndarray] = (
-            source.take(slice(start, start + rows))[0] for start in range(0, limit, rows)
-        )
-        size: int | None = source.size
-        labels = source.labels
-    else:
-        limit = min(1 if brief else STREAM_BATCHES, 1 + STREAM_BYTES // first.nbytes)
-        if image:
-            limit = min(limit, 1 + STREAM_IMAGES // len(first))
-        chunks = itertools.chain([first], itertools.islice(batches, limit))
-        size = None if source.batch_count is None else source.batch_count * len(first)
+        return _survey_array(source, capacity, brief)
+    count = 2 if brief else min(STREAM_BATCHES, 2 + STREAM_BYTES // first[0].nbytes)
+    return _survey_stream(source, itertools.chain([first], preview), count, capacity)
 
-    counts, lows, highs, means, variances = [], [], [], [], []
-    for chunk in chunks:
-        check_shape(chunk, shape)
-        check_finite(chunk)
-        counts.append(len(chunk))
-        lows.append(chunk.min(axis=None if image else 0))
-        highs.append(chunk.max(axis=None if image else 0))
-        means.append(0.0 if image else chunk.mean(axis=0, dtype="float64"))
-        variances.append(0.0 if image else chunk.var(axis=0, dtype="float64"))
-    if not isinstance(source, ArraySource) and len(counts) <= limit:
-        size = sum(counts)
-    mean = np.average(means, axis=0, weights=counts)
-    variance = np.average(np.array(variances) + (means - mean) ** 2, axis=0, weights=counts)
-    minimum, maximum = np.min(lows, axis=0), np.max(highs, axis=0)
+
+def _survey_array(source: ArraySource, capacity: int, brief: bool) -> Survey:
+    sample = head(source, capacity)
+    low, high = _extremes(sample[0])
+    # Bytes cannot be NaN, and their range is known once they pass the values that masks use.
+    if not (brief or source.size <= capacity or (sample[0].dtype == np.uint8 and high > 127)):
+        ends = [_extremes(chunk) for chunk, _ in source.in_batches_of(capacity).batches()]
+        low, high = min(end[0] for end in ends), max(end[1] for end in ends)
+    return Survey(*sample, low, high, source.labels, source.size, source.batch_size)
+
+
+def _survey_stream(source: Source, batches: Iterator[Batch], count: int, capacity: int) -> Survey:
+    reservoir = Reservoir(capacity, np.random.default_rng(0))
+    sizes, lows, highs, labels = [], [], [], []
+    shape = None
+    for batch in itertools.islice(batches, count):
+        shape = batch[0].shape[1:] if shape is None else shape
+        check_shape(batch[0], shape)
+        low, high = _extremes(batch[0])
+        sizes.append(len(batch[0]))
+        lows.append(low)
+        highs.append(high)
+        labels += [] if batch[1] is None else [batch[1]]
+        reservoir.add(batch)
+    size = source.size or (source.batch_count and source.batch_count * max(sizes))
     return Survey(
-        shape,
-        first.dtype,
-        len(first),
-        size,
-        sum(counts),
-        minimum,
-        maximum,
-        mean,
-        np.sqrt(variance),
-        labels,
+        *reservoir.sample(),
+        min(lows),
+        max(highs),
+        np.concatenate(labels) if labels else None,
+        sum(sizes) if len(sizes) < count else size,
+        max(sizes),
     )
 
 
-def check_shape(examples: np.ndarray, shape: tuple[int, ...]) -> None:
-    """Refuses a batch whose examples do not have `shape`, give or take one grey channel."""
-    if shape not in (examples.shape[1:], (*examples.shape[1:], 1)) and (
-        examples.shape[1:] != (*shape, 1)
-    ):
+def _extremes(examples: np.ndarray) -> tuple[float, float]:
+    low, high = examples.min().item(), examples.max().item()
+    if not (math.isfinite(low) and math.isfinite(high)):
+        check_finite(examples)
+    return low, high
+
+
+def same_shape(first: Shape, second: Shape) -> bool:
+    """Whether two shapes of one example agree, give or take one grey channel."""
+    return first in (second, (*second, 1)) or second == (*first, 1)
+
+
+def check_shape(examples: np.ndarray, shape: Shape) -> None:
+    """Refuses a batch whose examples do not have `shape`."""
+    if not same_shape(examples.shape[1:], shape):
         raise ValueError(
             f"Expected a batch of examples of shape {shape}. Received an array of shape "
             f"{examples.shape}. Resize the examples, or add the missing batch axis."

@@ -1,7 +1,7 @@
 """The parts that the ready-made networks share."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 import keras
 import numpy as np
@@ -9,6 +9,7 @@ from keras import layers, ops
 
 from keras_calgan.arguments import whole_number
 from keras_calgan.layers import ConditionalBatchNormalization, SpectralNormalization
+from keras_calgan.types import Tensor
 
 _MOMENTUM, _EPSILON = 0.9, 2e-5
 
@@ -41,7 +42,7 @@ class Blocks:
         self.deviation = deviation
         self._rng = None if seed is None else np.random.default_rng([seed, *input_shape])
         self.inputs = keras.Input(input_shape)
-        self.labels: Any = keras.Input((), dtype="int32") if num_classes else None
+        self.labels = keras.Input((), dtype="int32") if num_classes else None
 
     def next_seed(self) -> int | None:
         """Returns the seed for the next random weight."""
@@ -54,7 +55,7 @@ class Blocks:
             return keras.initializers.RandomNormal(stddev=deviation, seed=seed)
         return keras.initializers.LecunNormal(seed=seed)
 
-    def apply(self, layer_class: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
+    def apply(self, layer_class: type[keras.Layer], x: Tensor, *args: int, **kwargs: object) -> Tensor:
         """Applies a layer with a kernel, under spectral normalisation if that was chosen."""
         if issubclass(layer_class, layers.Conv2D | layers.Conv2DTranspose):
             kwargs.update(padding="same", data_format="channels_last")
@@ -64,7 +65,7 @@ class Blocks:
     def _constrained(self, layer: keras.Layer) -> keras.Layer:
         return SpectralNormalization(layer) if self.normalization == "spectral" else layer
 
-    def normalize(self, x: Any, conditional: bool = False) -> Any:
+    def normalize(self, x: Tensor, conditional: bool = False) -> Tensor:
         """Applies batch normalisation, if that was chosen."""
         if self.normalization != "batch":
             return x
@@ -73,11 +74,11 @@ class Blocks:
             return layer([x, self.labels])
         return layers.BatchNormalization(momentum=_MOMENTUM, epsilon=_EPSILON)(x)
 
-    def activate(self, x: Any) -> Any:
+    def activate(self, x: Tensor) -> Tensor:
         """A generator's batch normalisation and ReLU."""
         return layers.ReLU()(self.normalize(x, conditional=True))
 
-    def noise_and_class(self) -> Any:
+    def noise_and_class(self) -> Tensor:
         """The generator's noise, beside an embedding of the class if there is one."""
         if not self.num_classes:
             return self.inputs
@@ -89,13 +90,13 @@ class Blocks:
         )
         return layers.Concatenate()([self.inputs, embedding(self.labels)])
 
-    def first_map(self, shape: tuple[int, int, int], doublings: int, channels: int) -> Any:
+    def first_map(self, shape: tuple[int, int, int], doublings: int, channels: int) -> Tensor:
         """Projects the noise to a generator's first feature map."""
         first = first_map_shape(shape, doublings, channels)
         x = self.apply(layers.Dense, self.noise_and_class(), math.prod(first))
         return layers.Reshape(first)(x)
 
-    def generator(self, x: Any, shape: tuple[int, int, int], name: str) -> keras.Model:
+    def generator(self, x: Tensor, shape: tuple[int, int, int], name: str) -> keras.Model:
         """Finishes an image generator: crops to `shape`, and applies tanh in float32."""
         excess = [have - want for have, want in zip(x.shape[1:3], shape[:2], strict=True)]
         if any(excess):
@@ -103,7 +104,7 @@ class Blocks:
             x = layers.Cropping2D(margins, data_format="channels_last")(x)
         return self.model(layers.Activation("tanh", dtype="float32")(x), name)
 
-    def discriminator(self, features: Any, outputs: int, name: str) -> keras.Model:
+    def discriminator(self, features: Tensor, outputs: int, name: str) -> keras.Model:
         """Finishes a discriminator: float32 logits, plus a projection on the class's embedding."""
         features = layers.Flatten(data_format="channels_last", dtype="float32")(features)
         logits = self.apply(layers.Dense, features, outputs, dtype="float32")
@@ -118,13 +119,13 @@ class Blocks:
             logits = logits + ops.sum(features * classes, axis=-1, keepdims=True)
         return self.model(logits, name)
 
-    def model(self, outputs: Any, name: str) -> keras.Model:
+    def model(self, outputs: Tensor, name: str) -> keras.Model:
         """Returns the network that ends in `outputs`."""
         inputs = [self.inputs, self.labels] if self.num_classes else self.inputs
         return keras.Model(inputs, outputs, name=name)
 
 
-def image_shape(shape: Any) -> tuple[int, int, int]:
+def image_shape(shape: Sequence[int]) -> tuple[int, int, int]:
     """Returns `(height, width, channels)`, with one channel where `shape` names none."""
     if np.ndim(shape) != 1 or len(shape) not in (2, 3):
         raise ValueError(

@@ -23,6 +23,11 @@ def standard_cnn(
 
     At 32x32 it is exactly theirs. Other sizes get more or fewer levels.
 
+    Example:
+        ```python
+        model = kc.CalibratedGAN(*kc.networks.standard_cnn((32, 32, 3), width=8))
+        ```
+
     Args:
         shape: `(height, width, channels)` of one image.
         normalization: `"spectral"`, `"batch"` or `None`, for the discriminator.
@@ -67,6 +72,11 @@ def small_cnn(
     `width` is the number of channels at half resolution: by default 16 for grey images and 24 for
     colour, with 16 and 32 noise dimensions. Spectral norm leaves the discriminator's last layer
     free. See `standard_cnn` for the rest.
+
+    Example:
+        ```python
+        model = kc.CalibratedGAN(*kc.networks.small_cnn((28, 28, 1)))
+        ```
     """
     shape = image_shape(shape)
     width = width or (16 if shape[2] == 1 else 24)

@@ -2,21 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import keras
 from keras import layers, ops
 
 from keras_calgan.arguments import whole_number
 from keras_calgan.layers import FourierFeatures
+from keras_calgan.networks.anchors import Anchors
 from keras_calgan.networks.blocks import Blocks
-
-# The model standardises vectors for a generator of this name.
-GENERATOR_NAME = "mlp_generator"
-ANCHOR_LAYER = "anchors"
-# Adam moves every weight at one pace, so this makes anchors move faster than offsets.
-ANCHOR_GAIN = 3.0
-_ANCHORS = 512
+from keras_calgan.types import Tensor
 
 
 def mlp(
@@ -37,30 +31,36 @@ def mlp(
 
     `shape` is the shape of one example, and `width` grows with it from 64 to 256 by default. See
     `standard_cnn` for the other arguments.
+
+    Example:
+        ```python
+        model = kc.CalibratedGAN(*kc.networks.mlp(2, width=32))
+        ```
     """
     sides = [shape] if isinstance(shape, int) else shape
     shape = tuple(whole_number("shape", side) for side in sides)
     size = math.prod(shape)
     width = width or min(256, max(64, 2 * size))
 
-    def hidden(blocks: Blocks, x: Any) -> Any:
+    def hidden(blocks: Blocks, x: Tensor) -> Tensor:
         for _ in range(depth):
             x = layers.LeakyReLU(0.2)(blocks.normalize(blocks.apply(layers.Dense, x, width)))
         return x
 
     latent_size = whole_number("latent_size", latent_size or min(128, 2 * size + 4), 2)
     blocks = Blocks((latent_size,), num_classes, None, seed, None)
-    anchor, noise = _anchor_index(blocks), blocks.noise_and_class()[:, 1:]
-    features = hidden(blocks, layers.Concatenate()([noise, _table(blocks, 8, 1.0)(anchor)]))
+    anchors = Anchors(size, num_classes or 1, blocks.next_seed(), dtype="float32")
+    position, code = anchors(blocks.inputs, blocks.labels)
+    noise = blocks.noise_and_class()[:, 1:]
+    features = hidden(blocks, layers.Concatenate()([noise, code]))
     # Offsets start small, so each anchor first settles on the data that is nearest to it.
     offset = 0.1 * blocks.apply(layers.Dense, features, size, dtype="float32") + _from_zero(
         noise, size
     )
     # A learned log scale lets tails grow faster than the noise does.
     stretch = ops.exp(0.5 * _from_zero(layers.Concatenate()([features, noise]), 1))
-    position = _table(blocks, size, 1 / ANCHOR_GAIN, ANCHOR_LAYER)(anchor)
-    x = (ANCHOR_GAIN * position + offset) * stretch
-    generator = blocks.model(layers.Reshape(shape, dtype="float32")(x), GENERATOR_NAME)
+    x = (position + offset) * stretch
+    generator = blocks.model(layers.Reshape(shape, dtype="float32")(x), "mlp_generator")
 
     blocks = Blocks(shape, num_classes, normalization, seed, None)
     x = layers.Flatten(dtype="float32")(blocks.inputs)
@@ -68,21 +68,5 @@ def mlp(
     return generator, blocks.discriminator(x, outputs, "mlp_discriminator")
 
 
-def _anchors_per_class(blocks: Blocks) -> int:
-    return max(16, _ANCHORS // (blocks.num_classes or 1))
-
-
-def _anchor_index(blocks: Blocks) -> Any:
-    count = _anchors_per_class(blocks)
-    quantile = (1 + ops.erf(blocks.inputs[:, 0] / math.sqrt(2))) / 2
-    index = ops.cast(ops.clip(quantile * count, 0, count - 1), "int32")
-    return index + count * blocks.labels if blocks.num_classes else index
-
-
-def _table(blocks: Blocks, size: int, deviation: float, name: str | None = None) -> keras.Layer:
-    count = _anchors_per_class(blocks) * (blocks.num_classes or 1)
-    return layers.Embedding(count, size, blocks.initializer(deviation), dtype="float32", name=name)
-
-
-def _from_zero(x: Any, units: int) -> Any:
+def _from_zero(x: Tensor, units: int) -> Tensor:
     return layers.Dense(units, kernel_initializer="zeros", use_bias=units == 1, dtype="float32")(x)

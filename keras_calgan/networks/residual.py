@@ -1,12 +1,12 @@
 """Residual networks for images."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import keras
 from keras import layers, ops
 
 from keras_calgan.networks.blocks import Blocks, doublings, image_shape
+from keras_calgan.types import Tensor
 
 
 def resnet(
@@ -23,6 +23,11 @@ def resnet(
 
     The discriminator has `width` channels throughout, and the generator twice as many. See
     `standard_cnn` for the other arguments.
+
+    Example:
+        ```python
+        model = kc.CalibratedGAN(*kc.networks.resnet((32, 32, 3), width=8))
+        ```
     """
     shape = image_shape(shape)
     levels = doublings(shape, 4)
@@ -42,8 +47,8 @@ def resnet(
     return generator, blocks.discriminator(features, outputs, "resnet_discriminator")
 
 
-def _grow(blocks: Blocks, x: Any) -> Any:
-    def double(x: Any) -> Any:
+def _grow(blocks: Blocks, x: Tensor) -> Tensor:
+    def double(x: Tensor) -> Tensor:
         return layers.UpSampling2D(data_format="channels_last")(x)
 
     width = x.shape[-1]
@@ -52,7 +57,7 @@ def _grow(blocks: Blocks, x: Any) -> Any:
     return layers.Add()([residual, double(blocks.apply(layers.Conv2D, x, width, 1))])
 
 
-def _shrink(blocks: Blocks, x: Any, width: int, halve: bool) -> Any:
+def _shrink(blocks: Blocks, x: Tensor, width: int, halve: bool) -> Tensor:
     is_image = x is blocks.inputs
     residual = x if is_image else layers.ReLU()(blocks.normalize(x))
     residual = blocks.apply(layers.Conv2D, residual, width, 3)

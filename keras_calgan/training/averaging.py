@@ -1,7 +1,5 @@
 """The moving average of the generator."""
 
-from typing import Any
-
 import keras
 import numpy as np
 from keras import ops
@@ -11,18 +9,21 @@ from keras_calgan.keras_internals import all_layers
 from keras_calgan.networks import calling
 from keras_calgan.networks.probing import normalizes_vectors
 from keras_calgan.priors import Prior
+from keras_calgan.recipes import Recipe
 from keras_calgan.training.players import Players
 from keras_calgan.training.progress import Progress
+from keras_calgan.types import Tensor
 
 
 class Average:
     """A copy of the generator whose weights trail the generator's.
 
     Averaged weights were never run, so no batch norm statistics fit them. `refresh` measures
-    those when the copy is next used, which keeps the cost out of training.
+    those when the copy is next used, and lets the recipe finish it, at no cost to training.
     """
 
-    def __init__(self, players: Players, decay: float, prior: Prior, progress: Progress) -> None:
+    def __init__(self, players: Players, decay: float, prior: Prior, progress: Progress, recipe: Recipe) -> None:
+        self._recipe = recipe
         self._players, self._decay, self._prior, self._progress = players, decay, prior, progress
         self.network = _clone(players.generator)
         self._pairs = list(zip(self.network.weights, players.generator.weights, strict=True))
@@ -37,6 +38,7 @@ class Average:
         for layer in self._batch_norms:
             layer.momentum = 0.0  # One call then leaves that batch's statistics.
         self._measure = backend.compile_function(self._statistics, self.network.variables)
+        self._judge = calling.BatchedFunction(self._logits, self.network, players.discriminator)
 
     def update(self) -> None:
         """Moves the copy towards the generator. Called once in each training step."""
@@ -59,9 +61,13 @@ class Average:
         if self._batch_norms and not untrained:
             # After a convolution, each example gives batch norm many values; else only one.
             count = 8 if any(map(normalizes_vectors, self._batch_norms)) else 2
-            batches = [self._measure(*self._inputs(index)) for index in range(count)]
+            size = 2048 if calling.is_light(self.network) else 128
+            size = min(size, max(16, calling.batch_limit(self.network)))
+            batches = [self._measure(*self._inputs(size, seed)) for seed in range(count)]
             for weight, *values in zip(self._state(), *batches, strict=True):
                 weight.assign(np.mean([ops.convert_to_numpy(value) for value in values], axis=0))
+        if not untrained:
+            self._recipe.finish(self.network, self._trial)
         self._progress.refreshed_at.assign(step)
 
     def _state(self) -> list[keras.Variable]:
@@ -69,14 +75,19 @@ class Average:
             v for layer in self._batch_norms for v in (layer.moving_mean, layer.moving_variance)
         ]
 
-    def _inputs(self, index: int) -> tuple[Any, Any]:
-        count = 2048 if calling.is_light(self.network) else 128
-        noise = self._prior.sample((count, *self._players.latent_shape), index)
-        if not self._players.conditional:
-            return noise, None
-        return noise, self._progress.draw_labels(count, np.random.default_rng(index))
+    def _inputs(self, count: int, seed: int) -> tuple[np.ndarray, np.ndarray | None]:
+        noise = ops.convert_to_numpy(self._prior.sample((count, *self._players.latent_shape), seed))
+        return noise, self._players.condition.draw(count, np.random.default_rng(seed))
 
-    def _statistics(self, noise: Any, labels: Any) -> list[Any]:
+    def _trial(self, count: int) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
+        inputs = self._inputs(count, 0)
+        return *inputs, self._judge(*inputs)
+
+    def _logits(self, noise: Tensor, labels: Tensor | None) -> Tensor:
+        generated = calling.call(self.network, noise, labels)
+        return calling.score(self._players.discriminator, generated, labels)
+
+    def _statistics(self, noise: Tensor, labels: Tensor | None) -> list[Tensor]:
         with calling.scratch_state(self.network):
             calling.call(self.network, noise, labels, training=True)
             return [weight.value for weight in self._state()]
@@ -97,14 +108,14 @@ def _clone(generator: keras.Model) -> keras.Model:
     return clone
 
 
-def _copy(layer: Any) -> Any:
+def _copy(layer: keras.Operation) -> keras.Operation:
     # A Lambda has no weights, and a copy of its function would lose the names that it uses.
     if isinstance(layer, keras.layers.Lambda) or not isinstance(layer, keras.Layer):
         return layer
     # The layer is already running here, so its classes and functions need no registering.
     parts = all_layers(layer)
-    known: list[Any] = [*map(type, parts), *(getattr(part, "activation", None) for part in parts)]
-    objects = {item.__name__: item for item in known if hasattr(item, "__name__")}
+    known = [*map(type, parts), *(getattr(part, "activation", None) for part in parts)]
+    objects = {item.__name__: item for item in known if item and hasattr(item, "__name__")}
     return keras.saving.deserialize_keras_object(
         keras.saving.serialize_keras_object(layer), objects
     )

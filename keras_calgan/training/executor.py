@@ -3,16 +3,18 @@
 import contextlib
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import keras
 import numpy as np
 from keras import ops
 
 from keras_calgan import backend
+from keras_calgan.backend.interface import Result
 from keras_calgan.keras_internals import all_layers
 from keras_calgan.networks import calling
+from keras_calgan.training.options import Options
 from keras_calgan.training.step import Step
+from keras_calgan.types import Logs, Tensor
 
 _MOST_STEPS_PER_CALL = 100
 _MOST_VALUES_PER_CALL = 2**22
@@ -23,24 +25,21 @@ _MOST_LOGS = 32
 class Executor:
     """Runs `model.train_step` and `model.test_step` on NumPy batches in the networks' range."""
 
-    def __init__(self, model: keras.Model, step: Step) -> None:
-        self._model, self._step, self._options = model, step, step.options
+    def __init__(self, model: keras.Model, step: Step, options: Options) -> None:
+        self._model, self.step, self._options = model, step, options
         networks = (step.players.generator, step.players.discriminator)
         self._layers = [layer for network in networks for layer in all_layers(network)]
         # On a CPU, XLA and long calls speed small dense networks up, but slow convolutions down.
         self._overhead_matters = backend.has_accelerator() or calling.is_light(*networks)
-        jit = self._options.jit_compile
-        if jit == "auto":
-            possible = step.replicas.count == 1 and all(x.supports_jit for x in self._layers)
-            jit = possible and self._overhead_matters
-        self.jit = bool(jit)
+        wanted = self._overhead_matters if options.jit_compile == "auto" else options.jit_compile
+        self.jit = wanted and backend.can_use_xla() and all(x.supports_jit for x in self._layers)
         # A subclass may have variables of its own, such as metrics.
         self._state = list({id(v): v for v in (*step.state, *model.variables)}.values())
         self._train = self._compile(self._train_steps)
         self._test = self._compile(lambda *batch: self._on_replicas(model.test_step, *batch))
         self._names: list[str] = []
 
-    def _compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
+    def _compile(self, function: Callable[..., Result]) -> Callable[..., Result]:
         return backend.compile_function(function, self._state, self.jit, self._options.run_eagerly)
 
     def steps_per_call(self, rows: int) -> int:
@@ -49,10 +48,10 @@ class Executor:
             return int(self._options.steps_per_execution)
         if self._options.run_eagerly or not self._overhead_matters:
             return 1
-        values = rows * math.prod(self._step.players.example_shape)
+        values = rows * math.prod(self.step.players.example_shape)
         return min(_MOST_STEPS_PER_CALL, math.ceil(_MOST_VALUES_PER_CALL / values))
 
-    def train(self, examples: np.ndarray, labels: np.ndarray | None, rows: int) -> dict[str, float]:
+    def train(self, examples: np.ndarray, labels: np.ndarray | None, rows: int) -> Logs:
         """Takes a step for each `rows` examples. Returns the sums of the steps' logs."""
         count, capacity = len(examples) // rows, self.steps_per_call(rows)
 
@@ -67,16 +66,16 @@ class Executor:
 
         labels = None if labels is None else stacked(labels)
         totals = self._train(stacked(examples), labels, np.int32(count))
-        self._step.watch.raise_if_faulty()
+        self.step.watch.raise_if_faulty()
         return dict(zip(self._names, ops.convert_to_numpy(totals).tolist(), strict=False))
 
-    def test(self, examples: np.ndarray, labels: np.ndarray | None) -> dict[str, float]:
+    def test(self, examples: np.ndarray, labels: np.ndarray | None) -> Logs:
         """Returns the logs of `test_step` on one batch."""
         logs = self._test(examples, labels)
         return {name: float(ops.convert_to_numpy(value)) for name, value in logs.items()}
 
-    def _train_steps(self, examples: Any, labels: Any, count: Any) -> Any:
-        def step(index: Any) -> Any:
+    def _train_steps(self, examples: Tensor, labels: Tensor | None, count: Tensor) -> Tensor:
+        def step(index: Tensor | int) -> Tensor:
             batch = (examples[index], None if labels is None else labels[index])
             logs = self._on_replicas(self._model.train_step, *batch)
             self._names = list(logs)
@@ -87,21 +86,20 @@ class Executor:
             totals = step(0)
         else:
             totals = backend.sum_over_steps(step, count, _MOST_LOGS, self._state)
-        self._step.replicas.run(self._step.watch.check_weights)
+        self.step.replicas.run(self.step.watch.check_weights)
         return totals
 
-    def _on_replicas(self, method: Callable[[Any], Any], examples: Any, labels: Any) -> Any:
+    def _on_replicas(self, method: Callable[..., dict[str, Tensor]], examples: Tensor, labels: Tensor | None) -> dict[str, Tensor]:
         with self._synchronized_batch_norm():
-            return self._step.replicas.run(
-                method, examples if labels is None else (examples, labels)
-            )
+            batch = examples if labels is None else (examples, labels)
+            return self.step.replicas.run(lambda: method(batch))
 
     @contextlib.contextmanager
     def _synchronized_batch_norm(self) -> Iterator[None]:
         """Shares statistics between replicas. Undone after, as other backends cannot load that."""
         layers = [
             layer
-            for layer in (self._layers if self._step.replicas.count > 1 else ())
+            for layer in (self._layers if self.step.replicas.count > 1 else ())
             if isinstance(layer, keras.layers.BatchNormalization) and not layer.synchronized
         ]
         try:

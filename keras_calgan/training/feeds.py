@@ -1,16 +1,29 @@
-"""Batches of one fixed size, so that the step is compiled once."""
+"""Batches of one fixed size, so that the step is compiled once and examples weigh the same."""
 
 import functools
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Protocol
 
 import numpy as np
 
-from keras_calgan.data.sources import ArraySource, Batch, Source, join
-from keras_calgan.training.progress import Progress
+from keras_calgan.data.sources import ArraySource, join, pick
+from keras_calgan.data.survey import Reservoir
+from keras_calgan.training.progress import BATCH_ORDER, EXAMPLE_ORDER, Progress
+from keras_calgan.types import Batch, Source
 
-_ORDER, _BATCH_ORDER = 0, 1
+
+class Feed(Protocol):
+    """Hands out the examples for `steps` steps in each epoch, or for an unknown number."""
+
+    @property
+    def steps(self) -> int | None: ...
+
+    def start_epoch(self) -> None: ...
+
+    def take(self, steps: int) -> Batch | None:
+        """Returns the examples for up to `steps` steps, or `None` once the epoch is over."""
 
 
 class ShuffledFeed:
@@ -24,13 +37,12 @@ class ShuffledFeed:
         self._order = functools.lru_cache(1)(self._permutation)
 
     def _permutation(self, number: int) -> np.ndarray:
-        return self._progress.rng(_ORDER, number).permutation(self._source.size)
+        return self._progress.rng(EXAMPLE_ORDER, number).permutation(self._source.size)
 
     def start_epoch(self) -> None:
         self._left = self.steps
 
     def take(self, steps: int) -> Batch | None:
-        """Returns the examples for up to `steps` steps, or `None` once the epoch is over."""
         steps = min(steps, self._left)
         if not steps:
             return None
@@ -45,27 +57,31 @@ class ShuffledFeed:
 
 
 class OrderedFeed:
-    """A source's own batches. A short one is filled by repeating its examples."""
+    """A source's own order. The last batch of a pass is filled at random from all of the pass."""
 
     def __init__(
         self,
         source: Source,
-        batch_size: int,
-        batches_per_step: int,
+        size: int | None,
+        rows: int,
         steps: int | None,
-        progress: Progress | None,
+        progress: Progress,
+        shuffle: bool,
     ) -> None:
-        self._source, self._batch_size, self._per_step = source, batch_size, batches_per_step
-        self._progress, self._fixed_steps = progress, steps
-        known = source.batch_count and math.ceil(source.batch_count / batches_per_step)
-        self.steps = steps or known
+        self._source, self._rows, self._fixed_steps = source, rows, steps
+        self._progress, self._shuffle = progress, shuffle
+        self.steps = steps or (size and math.ceil(size / rows))
         self._endless = itertools.chain.from_iterable(self._pass() for _ in itertools.count())
 
     def _pass(self) -> Iterator[Batch]:
-        rng = self._progress and self._progress.rng(_BATCH_ORDER, self._progress.steps_done)
-        empty = True
-        for batch, _ in fixed_size(self._source.batches(rng), self._batch_size):
+        rng = self._progress.rng(BATCH_ORDER, self._progress.steps_done)
+        spare, empty = Reservoir(self._rows, rng), True
+        for batch in rebatch(self._source.batches(rng if self._shuffle else None), self._rows):
             empty = False
+            spare.add(batch)
+            if missing := self._rows - len(batch[0]):
+                filling = spare.sample()
+                batch = join([batch, pick(filling, np.arange(missing) % len(filling[0]))])
             yield batch
         if empty:
             raise ValueError(
@@ -74,28 +90,25 @@ class OrderedFeed:
             )
 
     def start_epoch(self) -> None:
-        if self._fixed_steps:
-            self._epoch: Iterator[Batch] = itertools.islice(
-                self._endless, self._fixed_steps * self._per_step
-            )
-        else:
-            self._epoch = self._pass()
+        fixed = self._fixed_steps
+        self._epoch = itertools.islice(self._endless, fixed) if fixed else self._pass()
 
     def take(self, steps: int) -> Batch | None:
-        """Returns the examples for up to `steps` steps, or `None` once the epoch is over."""
-        batches = list(itertools.islice(self._epoch, steps * self._per_step))
-        if not batches:
-            return None
-        return join(batches + batches[-1:] * (-len(batches) % self._per_step))
+        batches = list(itertools.islice(self._epoch, steps))
+        return join(batches) if batches else None
 
 
-def fixed_size(batches: Iterator[Batch], size: int) -> Iterator[tuple[Batch, int]]:
-    """Yields batches of exactly `size` examples, each with the number that are not repeats."""
-    for examples, labels in batches:
-        if len(examples) == size:
-            yield (examples, labels), size
-            continue
-        for start in range(0, len(examples), size):
-            count = min(size, len(examples) - start)
-            rows = start + np.arange(size) % count
-            yield (examples[rows], None if labels is None else labels[rows]), count
+def rebatch(batches: Iterable[Batch], size: int) -> Iterator[Batch]:
+    """Yields the same examples in batches of `size`, and then the rest."""
+    pending: list[Batch] = []
+    count = 0
+    for batch in batches:
+        pending.append(batch)
+        count += len(batch[0])
+        if count >= size:
+            whole, full = join(pending), count - count % size
+            yield from (pick(whole, slice(start, start + size)) for start in range(0, full, size))
+            count -= full
+            pending = [pick(whole, slice(full, None))] if count else []
+    if count:
+        yield join(pending)

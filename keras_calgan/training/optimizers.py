@@ -1,18 +1,18 @@
 """The two players' optimizers, shown to Keras' callbacks as one."""
 
-from typing import Any, Self
-
 import keras
 
 from keras_calgan import backend
+from keras_calgan.backend.interface import Gradients
 from keras_calgan.keras_internals import all_layers
-from keras_calgan.training.players import Players
+from keras_calgan.saved_state import Store
+from keras_calgan.types import Tensor
 
 
 class Updater:
     """One player's optimizer, built on the weights that were trainable at `compile`."""
 
-    def __init__(self, network: keras.Model, optimizer: Any, name: str) -> None:
+    def __init__(self, network: keras.Model, optimizer: keras.Optimizer, name: str) -> None:
         self.network = network
         self.weights = list(network.trainable_weights)
         if optimizer.built:  # It holds the moments of another player, or of an earlier `compile`.
@@ -25,15 +25,7 @@ class Updater:
         optimizer.built = True
         self.optimizer = optimizer
 
-    @classmethod
-    def pair(cls, players: Players, generator: Any, discriminator: Any) -> tuple[Self, Self]:
-        """Returns the generator's updater and the discriminator's, given their optimizers."""
-        return (
-            cls(players.generator, generator, "generator"),
-            cls(players.discriminator, discriminator, "discriminator"),
-        )
-
-    def apply(self, gradients: list) -> None:
+    def apply(self, gradients: Gradients) -> None:
         """Takes one step."""
         if self.weights:
             backend.apply_gradients(self.optimizer, gradients, self.weights)
@@ -55,13 +47,13 @@ class PlayerOptimizers(keras.optimizers.Optimizer):
         discriminator: The discriminator's optimizer.
     """
 
-    def __init__(self, generator: Any, discriminator: Any) -> None:
+    def __init__(self, generator: keras.Optimizer, discriminator: keras.Optimizer) -> None:
         super().__init__(learning_rate=0.0, name="players")
         self.generator, self.discriminator = generator, discriminator
         self.built = True
 
     @property
-    def optimizers(self) -> list[Any]:
+    def optimizers(self) -> list[keras.Optimizer]:
         return [self.generator, self.discriminator]
 
     @property
@@ -69,20 +61,20 @@ class PlayerOptimizers(keras.optimizers.Optimizer):
         return [*self.generator.variables, *self.discriminator.variables]
 
     @property
-    def iterations(self) -> Any:
+    def iterations(self) -> Tensor:
         return self.generator.iterations
 
     @property
-    def learning_rate(self) -> Any:
+    def learning_rate(self) -> Tensor:
         return self.generator.learning_rate
 
     @learning_rate.setter
-    def learning_rate(self, rate: Any) -> None:
+    def learning_rate(self, rate: float | keras.optimizers.schedules.LearningRateSchedule) -> None:
         for player in self.optimizers:
             player.learning_rate = rate
 
-    def save_own_variables(self, store: Any) -> None:
+    def save_own_variables(self, store: Store) -> None:
         """Nothing: Keras finds the two optimizers among the attributes, and saves each."""
 
-    def load_own_variables(self, store: Any) -> None:
+    def load_own_variables(self, store: Store) -> None:
         """Nothing, likewise."""

@@ -1,12 +1,20 @@
-"""The arguments of `compile`, checked and in a form that can be saved."""
+"""The arguments of `compile`: as they were requested, and as the data and the recipe settle them."""
 
 import dataclasses
-from typing import Any
+from typing import Literal
 
 import keras
 
-from keras_calgan import augmentation, divergences, objectives, penalties
+from keras_calgan import augmentation, penalties
 from keras_calgan.arguments import whole_number
+from keras_calgan.augmentation import Augmentation
+from keras_calgan.data.codecs import Codec
+from keras_calgan.divergences import Divergence
+from keras_calgan.keras_internals import portable
+from keras_calgan.objectives import Objective
+from keras_calgan.penalties import Penalty
+from keras_calgan.recipes import Recipe
+from keras_calgan.types import Config
 
 _MISPLACED = {
     "optimizer": "Each player has its own: pass `generator_optimizer` and "
@@ -16,31 +24,39 @@ _MISPLACED = {
 }
 
 
-@dataclasses.dataclass
-class Options:
-    """See `CalibratedGAN.compile`."""
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """What a step does, with nothing left to choose."""
 
-    divergence: Any
-    objective: Any
-    generator_optimizer: Any
-    discriminator_optimizer: Any
+    divergence: Divergence
+    objective: Objective
+    discriminator_steps: int
+    simultaneous: bool
+    penalties: list[Penalty]
+    augmentation: Augmentation | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """What `CalibratedGAN.compile` was asked for. `"auto"` and `None` leave a choice open."""
+
+    divergence: Divergence
+    objective: Objective
+    generator_optimizer: keras.Optimizer | None
+    discriminator_optimizer: keras.Optimizer | None
     discriminator_steps: int
     update: str
-    penalties: Any
-    augmentation: Any
-    jit_compile: bool | str
-    steps_per_execution: int | str
+    penalties: Literal["auto"] | list[Penalty]
+    augmentation: Literal["auto"] | Augmentation | None
+    jit_compile: Literal["auto"] | bool
+    steps_per_execution: Literal["auto"] | int
     run_eagerly: bool
 
     def __post_init__(self) -> None:
-        self.divergence = divergences.get(self.divergence)
-        self.objective = objectives.get(self.objective)
         self.objective.check(self.divergence)
-        self.generator_optimizer = keras.optimizers.get(self.generator_optimizer)
-        self.discriminator_optimizer = keras.optimizers.get(self.discriminator_optimizer)
-        self.discriminator_steps = whole_number("discriminator_steps", self.discriminator_steps)
+        whole_number("discriminator_steps", self.discriminator_steps)
         if self.steps_per_execution != "auto":
-            self.steps_per_execution = whole_number("steps_per_execution", self.steps_per_execution)
+            whole_number("steps_per_execution", self.steps_per_execution)
         if self.update not in ("alternating", "simultaneous"):
             raise ValueError(
                 f'`update` must be "alternating" or "simultaneous". Received: {self.update!r}'
@@ -49,23 +65,34 @@ class Options:
             raise ValueError(
                 f'`jit_compile` must be True, False or "auto". Received: {self.jit_compile!r}'
             )
-        if self.penalties != "auto":
-            listed = isinstance(self.penalties, list | tuple)
-            given = self.penalties if listed else [self.penalties]
-            self.penalties = [penalties.get(penalty) for penalty in given if penalty]
-        if self.augmentation != "auto":
-            self.augmentation = augmentation.get(self.augmentation) if self.augmentation else None
 
-    @property
-    def is_settled(self) -> bool:
-        """Whether nothing is left to be chosen from the data."""
-        return "auto" not in (self.penalties, self.augmentation)
+    def settle(self, recipe: Recipe, codec: Codec, size: int | None) -> Plan:
+        """Lets the recipe make the open choices, for data of `size` examples or without end."""
+        penalized = penalties.parse(recipe.penalties) if self.penalties == "auto" else self.penalties
+        augmented = self.augmentation
+        if augmented == "auto":
+            augmented = augmentation.parse(recipe.augmentation)
+        if augmented == "auto":
+            augmented = recipe.choose_augmentation(codec, size)
+        if augmented is not None and len(codec.network_shape) != 3:
+            raise ValueError(
+                "Augmentation needs images of shape (height, width, channels). Received: "
+                f"{codec.network_shape}. Pass `augmentation=None`."
+            )
+        return Plan(
+            self.divergence,
+            self.objective,
+            int(self.discriminator_steps),
+            self.update == "simultaneous",
+            recipe.choose_penalties(codec, size) if penalized == "auto" else penalized,
+            augmented,
+        )
 
-    def get_config(self) -> dict[str, Any]:
-        return keras.saving.serialize_keras_object(dict(vars(self)))
+    def get_config(self) -> Config:
+        return portable(keras.saving.serialize_keras_object(dict(vars(self))))
 
 
-def refuse_misplaced(arguments: dict[str, Any]) -> None:
+def refuse_misplaced(arguments: dict[str, object]) -> None:
     """Explains what replaces the arguments that an ordinary model's `compile` takes."""
     for name in arguments:
         if name not in _MISPLACED:
