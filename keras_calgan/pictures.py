@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from keras_calgan.data.ranges import infer_range
-from keras_calgan.types import Range
+from keras_calgan.types import Range, Shape
 
 
-def is_picture(shape: tuple[int, ...]) -> bool:
+def is_picture(shape: Shape) -> bool:
     """Whether an example of this shape can be shown as a grey, RGB or RGBA image."""
     return len(shape) == 2 or (len(shape) == 3 and shape[2] in (1, 3, 4))
 
@@ -27,11 +27,11 @@ def to_uint8(images: np.ndarray, data_range: Range | None = None) -> np.ndarray:
 def tile(
     images: np.ndarray, columns: int | None = None, data_range: Range | None = None
 ) -> np.ndarray:
-    """Returns one uint8 picture with the images in rows, a white pixel apart."""
+    """Returns one uint8 picture with the images in rows, a white or transparent pixel apart."""
     images = to_uint8(images, data_range)
     columns = columns or math.ceil(math.sqrt(len(images)))
     margins = ((0, -len(images) % columns), (0, 1), (0, 1), (0, 0))
-    padded = np.pad(images, margins, constant_values=255)
+    padded = np.pad(images, margins, constant_values=0 if images.shape[3] == 4 else 255)
     _, height, width, channels = padded.shape
     rows = padded.reshape(-1, columns, height, width, channels).swapaxes(1, 2)
     grid = rows.reshape(-1, columns * width, channels)[:-1, :-1]

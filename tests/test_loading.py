@@ -1,23 +1,14 @@
-import struct
-import zlib
-
 import numpy as np
 import pytest
 import tiny
-from PIL import Image
 
 import keras_calgan as kc
-from keras_calgan.data import images, load
+from keras_calgan.data import load
 
 
 def everything(source, **options):
     data = load(source, **options)
     return np.concatenate([data[index] for index in range(len(data))])
-
-
-def save(path, image, **options):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    (image if isinstance(image, Image.Image) else Image.fromarray(image)).save(path, **options)
 
 
 def test_the_mixture_is_the_papers():
@@ -65,93 +56,35 @@ def test_a_prepared_tfds_dataset(prepared_tfds):
     assert model.steps_done == 3
 
 
-def test_every_colour_mode_gives_the_right_pixels(tmp_path):
-    red = Image.new("RGB", (4, 4), (255, 0, 0))
-    files = {
-        "0.png": (red, (255, 0, 0)),
-        "1.png": (Image.new("L", (4, 4), 60), (60, 60, 60)),
-        "2.png": (Image.new("LA", (4, 4), (0, 128)), (127, 127, 127)),
-        "3.png": (red.quantize(), (255, 0, 0)),
-        "4.png": (Image.new("RGBA", (4, 4), (0, 0, 255, 0)), (255, 255, 255)),
-        "5.tif": (Image.new("CMYK", (4, 4), (255, 0, 0, 0)), (0, 255, 255)),
-        "6.png": (np.full((4, 4), 32768, "uint16"), (128, 128, 128)),
-        "7.png": (Image.new("1", (4, 4), 1), (255, 255, 255)),
-    }
-    for name, (image, _) in files.items():
-        save(tmp_path / name, image)
-    np.testing.assert_array_equal(
-        everything(tmp_path)[:, 1, 1], [color for _, color in files.values()]
-    )
+def test_batches_hold_32_images_or_64_vectors(tmp_path):
+    np.save(tmp_path / "a.npy", tiny.images(100, (4, 4, 3)))
+    assert len(load(tmp_path / "a.npy")[0]) == 32
+    assert len(load(tmp_path / "a.npy", batch_size=7)[0]) == 7
+    assert len(load("mixture")[0]) == 64
 
 
-def test_grey_folders_have_one_channel_and_scans_keep_every_level(tmp_path):
-    grey = tiny.images(1, (8, 8))[0]
-    save(tmp_path / "grey/a.png", grey)
-    save(tmp_path / "grey/b.png", Image.fromarray(grey).convert("RGB"))
-    np.testing.assert_array_equal(everything(tmp_path / "grey"), [grey[..., None]] * 2)
-    scan = np.arange(4096, dtype="uint16").reshape(64, 64)
-    save(tmp_path / "scans/a.png", scan)
-    np.testing.assert_array_equal(everything(tmp_path / "scans")[0, ..., 0], scan)
-    assert 3900 < everything(tmp_path / "scans", image_size=32).max() <= 4095
+@pytest.mark.parametrize("size", [16, (3, 32)])
+def test_channels_first_is_not_resized_as_if_it_were_last(tmp_path, size):
+    np.save(tmp_path / "a.npy", tiny.images(4, (3, 32, 32)))
+    with pytest.raises(ValueError, match="channels first"):
+        load(tmp_path / "a.npy", image_size=size)
 
 
-def test_only_images_are_found(tmp_path):
-    for name in ("a.JPG", "b.jpeg", "c.webp", "sub/d.png", ".hidden/e.png", "run/samples.png"):
-        save(tmp_path / name, tiny.images(1, (8, 8, 3))[0])
-    for name in (".DS_Store", "._a.JPG", "notes.txt", "run/calgan-run.json"):
-        (tmp_path / name).write_text("not an image")
-    (tmp_path / "sub/loop").symlink_to(tmp_path)
-    assert load(tmp_path).size == 4 and load(tmp_path).labels is None
+@pytest.mark.parametrize("labels", [[2, 0, 1], ["dog", "cat", "dog"]])
+def test_unnamed_arrays_are_images_and_labels(tmp_path, labels):
+    np.savez(tmp_path / "a.npz", tiny.images(3), labels)
+    data = load(tmp_path / "a.npz")
+    np.testing.assert_array_equal(data[0], tiny.images(3))
+    assert data.labels.tolist() == labels
 
 
-def test_subfolders_are_classes(tmp_path):
-    for name in ("dog/1.png", "cat/2.png", "cat/old/3.png"):
-        save(tmp_path / name, tiny.images(1, (8, 8))[0])
-    assert (load(tmp_path).class_names, load(tmp_path).labels.tolist()) == (
-        ["cat", "dog"],
-        [0, 0, 1],
-    )
+def test_a_second_set_of_images_is_not_taken_for_labels(tmp_path):
+    np.savez(tmp_path / "a.npz", tiny.images(3), tiny.images(3))
+    with pytest.raises(ValueError, match="cannot tell which"):
+        load(tmp_path / "a.npz")
 
 
-def test_phone_photos_come_upright(tmp_path):
-    upright = np.zeros((32, 16), "uint8")
-    upright[:16] = 255
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    save(tmp_path / "a.jpg", np.rot90(upright), exif=exif, quality=95)
-    np.testing.assert_allclose(everything(tmp_path)[0, ..., 0], upright, atol=8)
-
-
-def test_images_are_cropped_to_the_centre_and_antialiased(tmp_path):
-    wide = np.zeros((90, 270), "uint8")
-    wide[:, 60:210:2] = 255
-    save(tmp_path / "a.png", wide)
-    np.testing.assert_allclose(everything(tmp_path, image_size=9), 127.5, atol=6)
-    assert everything(tmp_path).shape == (1, 21, 64, 1)
-
-
-def test_each_file_is_decoded_once(tmp_path, monkeypatch):
-    save(tmp_path / "a.png", tiny.images(1, (8, 8))[0])
-    data = load(tmp_path)
-    monkeypatch.setattr(images, "decode", None)
-    (tmp_path / "a.png").unlink()
-    np.testing.assert_array_equal(data[0], tiny.images(1))
-
-
-@pytest.mark.parametrize("length", [0, 200])
-def test_an_empty_or_truncated_image_is_named(tmp_path, length):
-    save(tmp_path / "broken.png", tiny.images(1, (32, 32, 3))[0])
-    (tmp_path / "broken.png").write_bytes((tmp_path / "broken.png").read_bytes()[:length])
-    with pytest.raises(ValueError, match="broken.png"):
-        load(tmp_path)
-
-
-@pytest.mark.parametrize("side", [9000, 50_000])
-def test_a_huge_image_is_refused_from_its_header(tmp_path, side):
-    save(tmp_path / "huge.png", tiny.images(1, (8, 8))[0])
-    file = bytearray((tmp_path / "huge.png").read_bytes())
-    file[16:24] = struct.pack(">II", side, side)
-    file[29:33] = struct.pack(">I", zlib.crc32(file[12:29]))
-    (tmp_path / "huge.png").write_bytes(file)
-    with pytest.raises(ValueError, match="huge.png has more than 80,000,000"):
-        load(tmp_path)
+def test_frechet_statistics_are_named_for_what_they_are(tmp_path):
+    np.savez(tmp_path / "a.npz", mu=np.zeros(4), sigma=np.eye(4))
+    with pytest.raises(ValueError, match="a.npz.*Frechet statistics.*`real`"):
+        load(tmp_path / "a.npz")

@@ -3,86 +3,90 @@
 import os
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from keras_calgan.arguments import whole_number
-from keras_calgan.data import images, mixture
-from keras_calgan.data.folders import default_size, read_folder
+from keras_calgan.data import mixture
 from keras_calgan.data.image_store import ImageStore
-from keras_calgan.data.sources import DEFAULT_BATCH_SIZE, ArraySource, as_source, select_fields
+from keras_calgan.data.pictures import open_pictures
+from keras_calgan.data.resizing import Size, as_size, check_channels_last, default_size, resize
+from keras_calgan.data.sources import ArraySource, as_source, default_batch_size, select_fields
+from keras_calgan.types import Batch, FilePath
 
-_EXAMPLE_AND_LABEL_KEYS = {"x_train": "y_train", "x": "y", "images": "labels", "data": "labels"}
+_EXAMPLE_AND_LABEL_KEYS = {
+    "x_train": "y_train",
+    "x": "y",
+    "images": "labels",
+    "data": "labels",
+    "arr_0": "arr_1",
+}
 _TFDS_NAME = re.compile(r"[a-z]\w*(/[\w.-]+)?(:[\d.*]+)?")
 
 
 def load(
-    source: str | os.PathLike[str],
+    source: FilePath,
     image_size: int | tuple[int, int] | None = None,
-    batch_size: int = DEFAULT_BATCH_SIZE,
+    batch_size: int | None = None,
 ) -> ArraySource:
     """Loads data for `fit`, in its own units.
 
     Example:
         ```python
-        model.fit(keras_calgan.data.load("photos", image_size=64), epochs=100)
+        data = kc.data.load("photos", image_size=8)
+        print(data.examples.shape, data.class_names)
+        image_model.fit(data, verbose=0)
         ```
 
     Args:
-        source: A folder of images, an `.npy` or `.npz` file, the name of a TensorFlow Datasets
-            data set, or `"mixture"`.
+        source: A folder or a `.zip` of images, an `.npy` or `.npz` file, the name of a
+            TensorFlow Datasets data set, or `"mixture"`.
         image_size: A side, or `(height, width)`. Images are cropped to the centre and resized.
-        batch_size: Examples per batch.
+        batch_size: Examples per batch. By default 32 images or 64 vectors.
 
     Returns:
         A `keras.utils.PyDataset` of examples, with `labels` and `class_names` where it has them.
     """
-    whole_number("batch_size", batch_size)
-    size = _as_size(image_size)
+    if batch_size is not None:
+        whole_number("batch_size", batch_size)
+    size = None if image_size is None else as_size(image_size)
     path = Path(source).expanduser()
     if source == "mixture":
         data = _resized(ArraySource(mixture.sample()), size)
-    elif path.is_dir():
-        data = read_folder(path, size)
+    elif path.is_dir() or (path.suffix.lower() == ".zip" and path.exists()):
+        data = open_pictures(path).read(size)
     elif path.exists():
         data = _resized(_read_arrays(path), size)
     elif isinstance(source, str) and _is_tfds_name(source):
         data = _read_tfds(source, size)
     else:
         raise FileNotFoundError(f"There is no file or folder named {path}. Check the path.")
+    batch_size = batch_size or default_batch_size(data.examples.shape[1:])
     return ArraySource(data.examples, data.labels, data.class_names, batch_size)
 
 
-def _as_size(image_size: Any) -> images.Size | None:
-    if image_size is None:
-        return None
-    sides = [image_size] * 2 if np.isscalar(image_size) else list(image_size)
-    if len(sides) != 2:
-        raise ValueError(f"`image_size` is a side or `(height, width)`. Received: {image_size}")
-    height, width = (whole_number("image_size", side) for side in sides)
-    if height * width > images.MAX_PIXELS:
-        raise ValueError(f"`image_size` may have at most {images.MAX_PIXELS:,} pixels.")
-    return (height, width)
-
-
-def _resized(data: ArraySource, size: images.Size | None) -> ArraySource:
-    if size is None or data.examples.shape[1:3] == size:
+def _resized(data: ArraySource, size: Size | None) -> ArraySource:
+    if size is None:
         return data
     if data.examples.ndim not in (3, 4):
         raise ValueError(
             f"`image_size` applies to images, but the data has shape {data.examples.shape}. "
             "Leave it out."
         )
-    return ArraySource(ImageStore(images.resize(x, size) for x in data.examples), data.labels)
+    check_channels_last(data.examples.shape[1:])
+    if data.examples.shape[1:3] == size:
+        return data
+    return ArraySource(ImageStore.of(resize(x, size) for x in data.examples), data.labels)
 
 
 def _read_arrays(path: Path) -> ArraySource:
     if path.suffix.lower() not in (".npy", ".npz"):
-        raise ValueError(f"Cannot read {path}. Give a folder of images, an .npy or an .npz file.")
-    arrays: tuple[np.ndarray, np.ndarray | None]
+        raise ValueError(
+            f"Cannot read {path}. Give a folder or a .zip of images, an .npy or an .npz file."
+        )
+    arrays: Batch
     try:
         contents = np.load(path, mmap_mode="r", allow_pickle=False)
         if isinstance(contents, np.ndarray):
@@ -92,22 +96,32 @@ def _read_arrays(path: Path) -> ArraySource:
                 arrays = _select_arrays(contents)
         source = as_source(arrays)
     except (ValueError, EOFError, zipfile.BadZipFile) as error:
-        reason = "it does not hold plain numeric arrays" if "pickle" in str(error) else error
+        pickled = "it does not hold plain arrays. Save numbers, and names with `.astype(str)`."
+        reason = pickled if "pickle" in str(error) else error
         raise ValueError(f"Cannot read {path}: {reason}") from None
     assert isinstance(source, ArraySource)
     return source
 
 
-def _select_arrays(archive: Any) -> tuple[np.ndarray, np.ndarray | None]:
-    keys = {key.lower(): key for key in archive.files}
+def _select_arrays(archive: Mapping[str, np.ndarray]) -> Batch:
+    keys = {key.lower(): key for key in archive}
     if len(keys) == 1:
-        return archive[archive.files[0]], None
+        return archive[next(iter(archive))], None
     for examples, labels in _EXAMPLE_AND_LABEL_KEYS.items():
         if examples in keys:
-            return archive[keys[examples]], archive[keys[labels]] if labels in keys else None
+            found = archive[keys[labels]] if labels in keys else None
+            # An unnamed second array may as well be more examples.
+            if labels == "arr_1" and found is not None and found.ndim > 2:
+                break
+            return archive[keys[examples]], found
+    if {"mu", "sigma"} <= keys.keys():
+        raise ValueError(
+            "it holds Frechet statistics (`mu` and `sigma`), not examples. Pass it as `real` to "
+            "`evaluate`, and train on the data that it was computed from."
+        )
     raise ValueError(
-        f"cannot tell which of {archive.files} holds the examples. "
-        f"Save them under one of the keys {', '.join(_EXAMPLE_AND_LABEL_KEYS)}."
+        f"cannot tell which of {list(archive)} holds the examples. Save them under the key `x`, "
+        "and any labels under `y`."
     )
 
 
@@ -116,7 +130,7 @@ def _is_tfds_name(source: str) -> bool:
     return not looks_like_a_path and _TFDS_NAME.fullmatch(source) is not None
 
 
-def _read_tfds(name: str, size: images.Size | None) -> ArraySource:
+def _read_tfds(name: str, size: Size | None) -> ArraySource:
     missing = f"There is no file or folder named {name}"
     try:
         import tensorflow_datasets as tfds
@@ -139,14 +153,14 @@ def _read_tfds(name: str, size: images.Size | None) -> ArraySource:
             labels.append(label)
             yield example
 
-    examples: Any
+    examples: np.ndarray | ImageStore
     if len(feature.shape) < 2:
         examples = _resized(ArraySource(np.stack(list(rows()))), size).examples
     else:
         if size is None and None in feature.shape[:2]:
             size = default_size([row.shape[:2] for row in rows()])
             labels.clear()
-        examples = ImageStore(row if size is None else images.resize(row, size) for row in rows())
+        examples = ImageStore.of(row if size is None else resize(row, size) for row in rows())
     if not isinstance(label_feature, tfds.features.ClassLabel):
         return ArraySource(examples)
     return ArraySource(examples, np.array(labels), label_feature.names)
