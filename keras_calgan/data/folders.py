@@ -9,6 +9,7 @@ import threading
 import warnings
 import weakref
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO, NamedTuple
@@ -23,6 +24,7 @@ LABELS_FILE = "dataset.json"
 MAX_UNPACKED_BYTES = 2**29
 MAX_UNPACKED_RATIO = 100
 
+_SMALL_FILE_BYTES = 2**18
 _SYSTEM_NAMES = ("__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini")
 _SPLIT = re.compile(
     r"(.*[ _-])?(train(ing)?|val(id(ation)?)?|test(ing)?|dev|eval)([ _-]?(\d+|set|data|images))?",
@@ -86,6 +88,10 @@ def _walk(folder: str, parts: tuple[str, ...], ancestors: frozenset[str]) -> Ite
 
 
 def _open(path: str) -> BinaryIO:
+    # Each call to the system makes the threads take turns, so a small file is read at once.
+    with open(path, "rb", buffering=0) as file:
+        if os.fstat(file.fileno()).st_size <= _SMALL_FILE_BYTES:
+            return io.BytesIO(file.readall())
     return open(path, "rb")
 
 
@@ -151,12 +157,24 @@ def folder_classes(files: Sequence[File]) -> list[str] | None:
     return only_class
 
 
+def find_listing(others: Sequence[File], pictures: Sequence[File]) -> File | None:
+    """Returns the `dataset.json` among `others` that has all `pictures` below its folder."""
+    for file in others:
+        folder = file.parts[:-1]
+        if file.parts[-1] == LABELS_FILE and all(
+            picture.parts[: len(folder)] == folder for picture in pictures
+        ):
+            return file
+    return None
+
+
 def listed_labels(listing: File) -> dict[str, object] | None:
-    """Returns the labels by file name in StyleGAN's `dataset.json`, or `None` for another file."""
+    """Returns the labels by path in StyleGAN's `dataset.json`, or `None` for another file."""
     try:
         with listing.open() as stream:
-            return dict(json.load(stream)["labels"] or ())
-    except (ValueError, TypeError, KeyError, zipfile.BadZipFile):
+            pairs = json.load(stream)["labels"] or ()
+        return {"/".join([*listing.parts[:-1], name]): label for name, label in pairs}
+    except (ValueError, TypeError, KeyError, zipfile.BadZipFile, zlib.error):
         return None
 
 

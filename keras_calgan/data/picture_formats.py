@@ -4,7 +4,7 @@ import contextlib
 import functools
 import struct
 from collections.abc import Callable, Iterator
-from typing import BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
@@ -12,6 +12,9 @@ from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 from keras_calgan.data import colour_profiles
 from keras_calgan.data.folders import File
 from keras_calgan.data.resizing import MAX_PIXELS, Size
+
+if TYPE_CHECKING:
+    import tifffile
 
 # Naming the formats keeps a disguised file away from Pillow's other decoders, such as EPS.
 _PILLOW_FORMATS = {
@@ -75,7 +78,8 @@ def naming(file: File) -> Iterator[None]:
     except MissingDecoder as error:
         raise ValueError(f"Cannot read the image {file.location}: {error}") from None
     except Exception as error:
-        reason = "it is not a picture" if isinstance(error, UnidentifiedImageError) else error
+        unknown = isinstance(error, UnidentifiedImageError)
+        reason = "its format is not known" if unknown else " ".join(str(error).split())
         raise ValueError(
             f"Cannot read the image {file.location}: {reason}. Replace or remove it."
         ) from error
@@ -113,14 +117,22 @@ def _upright_size(height: int, width: int, orientation: int) -> Size:
 
 
 def _load(image: Image.Image, size: Size) -> Stored:
-    # The other frames of a camera's JPEG are previews and depth maps.
-    is_animated = image.format not in ("MPO", "TIFF") and getattr(image, "is_animated", False)
     # JPEG can decode at a fraction of its size. Twice the target leaves room to antialias.
     if image.format in ("JPEG", "MPO"):
         image.draft(None, (2 * max(size), 2 * max(size)))
     image.load()
     pixels = np.asarray(image) if image.mode.startswith(("I", "F")) else image
-    return Stored(pixels, _orientation(image), _profile(image), is_animated)
+    # Looking for a GIF's second frame discards its first.
+    pixels = image.copy() if image.format == "GIF" else pixels
+    return Stored(pixels, _orientation(image), _profile(image), _is_animated(image))
+
+
+def _is_animated(image: Image.Image) -> bool:
+    # The other frames of a camera's JPEG are previews and depth maps.
+    try:
+        return image.format not in ("MPO", "TIFF") and getattr(image, "is_animated", False)
+    except (OSError, ValueError, IndexError, struct.error):  # Its second frame is cut short.
+        return True
 
 
 def _load_deep_png(image: Image.Image, stream: BinaryIO) -> Stored:
@@ -159,14 +171,29 @@ def _tiff_pages(stream: BinaryIO) -> Iterator[Page]:
         return Stored(pixels, orientation, page.iccprofile)
 
     with tifffile.TiffFile(stream, name="picture.tif") as tiff:
-        if not tiff.pages:
-            raise ValueError("it has no pages")
+        _check_all_pages_listed(tiff)
         for index, frame in enumerate(tiff.pages):
             page = frame.aspage()
             if index == 0 or not (page.is_reduced or page.is_mask):
                 orientation = _valid(page.tags.valueof(ExifTags.Base.Orientation))
                 size = _upright_size(page.imagelength, page.imagewidth, orientation)
                 yield Page(size, functools.partial(load, page, index, orientation))
+
+
+def _check_all_pages_listed(tiff: "tifffile.TiffFile") -> None:
+    """Refuses a stack of which `tifffile` would give only the start, without an error."""
+    count, end = len(tiff.pages), tiff.pages.next_page_offset
+    if not count or end is None:
+        raise ValueError("it has no pages")
+    tiff.filehandle.seek(end)
+    (following,) = struct.unpack(tiff.tiff.offsetformat, tiff.filehandle.read(tiff.tiff.offsetsize))
+    if following >= tiff.filehandle.size:
+        raise ValueError(f"it breaks off after page {count}")
+    if count == 1 and (tiff.is_imagej or tiff.is_shaped) and tiff.series[0].is_truncated:
+        raise ValueError(
+            "it lists only its first page, as ImageJ's stacks over 4 GB do, so it must be saved "
+            "as a sequence of files"
+        )
 
 
 def _orientation(image: Image.Image) -> int:

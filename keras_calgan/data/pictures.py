@@ -40,19 +40,20 @@ def open_pictures(path: FilePath) -> "Pictures":
         ```
     """
     path = Path(path).expanduser()
-    files = folders.list_files(path)
-    pictures = [file for file in files if file.suffix in picture_formats.SUFFIXES]
-    others = [file for file in files if file.suffix not in picture_formats.SUFFIXES]
+    pictures: list[File] = []
+    others: list[File] = []
+    for file in folders.list_files(path):
+        (pictures if file.suffix in picture_formats.SUFFIXES else others).append(file)
     if not pictures:
         raise ValueError(
             f"There are no images in {path}{', only ' + _by_type(others) if others else ''}. "
             f"Expected files that end in {', '.join(sorted(picture_formats.SUFFIXES))}."
         )
-    listings = [file for file in others if file.parts == (folders.LABELS_FILE,)]
-    folders.check_unpacked_size(path, pictures + listings)
+    listing = folders.find_listing(others, pictures)
+    folders.check_unpacked_size(path, [*pictures, listing] if listing else pictures)
     labels, class_names = None, None
-    if listings and (listed := folders.listed_labels(listings[0])) is not None:
-        others.remove(listings[0])
+    if listing and (listed := folders.listed_labels(listing)) is not None:
+        others.remove(listing)
         labels = folders.listed_classes(listed, pictures)
     elif classes := folders.folder_classes(pictures):
         names, labels = np.unique(classes, return_inverse=True)
@@ -114,7 +115,9 @@ class Pictures:
         }
         pages |= _decode(list(again), size, spool, on_white, colour_bits)
         if animations := sum(p.traits.is_animated for p in first):
-            warnings.warn(f"Read only the first frame of {animations:,} animations.", stacklevel=2)
+            warnings.warn(
+                f"Read only the first frame of {animations:,} animated file(s).", stacklevel=2
+            )
 
         store = ImageStore(spool, [p.record for f in self._files for p in pages[f]], grey_bits)
         counts = [len(pages[file]) for file in self._files]
