@@ -49,10 +49,10 @@ def compare(folder, side, title):
 
     first = {
         "image_dataset_from_directory": lambda: read(theirs()),
-        "data.load": lambda: read(kc.data.load(folder, side)),
+        "data.load": lambda: read(kc.data.load(folder, side, 64)),
     }
     race(f"{title}: first pass", first, unit="pass", rounds=3)
-    dataset, source = theirs(), kc.data.load(folder, side)
+    dataset, source = theirs(), kc.data.load(folder, side, 64)
     batches = np.array_split(np.random.default_rng(0).permutation(source.size), len(source))
     later = {
         "image_dataset_from_directory": lambda: read(dataset),
@@ -66,12 +66,10 @@ def share_of_a_step(source):
     model = kc.CalibratedGAN()
     model.compile()
     model.fit(source, steps_per_epoch=1, verbose=0)
-    rows = np.random.default_rng(0).integers(source.size, size=(10, 64))
+    rows = np.random.default_rng(0).integers(source.size, size=(10, source.batch_size))
     contestants = {
         "a whole step": lambda: model.fit(source, steps_per_epoch=10, verbose=0),
-        "its input alone": lambda: read(
-            model.units.to_network(source.take(batch)[0]) for batch in rows
-        ),
+        "reading its examples": lambda: read(map(source.take, rows)),
     }
     race("Input against a step of the default networks", contestants, 10, "step", 2)
 
