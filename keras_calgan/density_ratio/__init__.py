@@ -2,7 +2,7 @@
 
 from keras_calgan.density_ratio.calibration import CalibrationReport
 from keras_calgan.density_ratio.estimation import DivergenceEstimate, estimate_divergence
-from keras_calgan.density_ratio.weights import (
+from keras_calgan.density_ratio.weighting import (
     ImportanceWeights,
     importance_weights,
     missed_examples,

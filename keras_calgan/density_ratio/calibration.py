@@ -1,20 +1,25 @@
 """The density ratio between the data and one generator, as a model keeps it."""
 
 import dataclasses
+import functools
 import io
 import json
 
-import keras
 import numpy as np
 
-from keras_calgan.density_ratio import examples as sets
-from keras_calgan.density_ratio import logistic, projection
-from keras_calgan.density_ratio.classifier import Classifier
+from keras_calgan.density_ratio import logistic, views
+from keras_calgan.density_ratio.classifier import (
+    Classifier,
+    Options,
+    discreet_scaling,
+    pooled_scaling,
+)
 from keras_calgan.density_ratio.estimation import DivergenceEstimate, estimate_from_logits
-from keras_calgan.density_ratio.examples import Draw, Examples
+from keras_calgan.density_ratio.examples import Draw, Examples, capacity
+from keras_calgan.density_ratio.splitting import HELD_OUT, STOPPING, TRAINING, Draws
 from keras_calgan.divergences import Divergence
+from keras_calgan.types import State
 
-_TRAINING_SHARE, _STOPPING_SHARE = 0.7, 0.1
 _FEWEST_HELD_OUT = 10
 _BINS = 10
 
@@ -23,11 +28,17 @@ _BINS = 10
 class CalibrationReport:
     """How well the ratio's probabilities of "real" hold on examples that it never trained on.
 
+    Example:
+        ```python
+        report = model.calibration_report
+        print(report.error, report.accuracy)
+        ```
+
     Attributes:
         error: The expected calibration error: the mean gap between `predicted` and `observed`.
         accuracy: The share of examples that it classifies rightly. 0.5 is a perfect generator.
         held_out: The number of real examples behind these figures.
-        predicted: The mean predicted probability in each of ten equally full bins.
+        predicted: The mean predicted probability in each of up to ten equally full bins.
         observed: The share of real examples in each bin.
     """
 
@@ -41,11 +52,14 @@ class CalibrationReport:
     def measure(cls, real: np.ndarray, fake: np.ndarray) -> "CalibrationReport":
         """Summarises calibrated logits, with both sides weighing the same."""
         sizes = [len(real), len(fake)]
-        order = np.argsort(np.concatenate([real, fake]))
-        chances = logistic.sigmoid(np.concatenate([real, fake]))[order]
-        is_real = np.repeat([1.0, 0.0], sizes)[order]
-        weights = np.repeat([0.5 / size for size in sizes], sizes)[order]
-        bins = ((np.cumsum(weights) - weights / 2) * _BINS).astype(int)
+        chances = logistic.sigmoid(np.concatenate([real, fake]))
+        is_real = np.repeat([1.0, 0.0], sizes)
+        weights = np.repeat([0.5 / size for size in sizes], sizes)
+        # Equal chances share a bin. Cut in order, they would fill bins with one side each.
+        levels = np.unique(chances, return_inverse=True)[1]
+        mass = np.bincount(levels, weights)
+        tenths = ((np.cumsum(mass) - mass / 2) * _BINS).astype(int)
+        bins = np.unique(tenths, return_inverse=True)[1][levels]
         mass = np.bincount(bins, weights)
         predicted, observed = (np.bincount(bins, weights * x) / mass for x in (chances, is_real))
         accuracy = float(weights @ ((chances > 0.5) == is_real))
@@ -54,19 +68,77 @@ class CalibrationReport:
 
 
 @dataclasses.dataclass
-class Calibration:
-    """A classifier, its correction, and the fingerprints of the real examples that it saw.
-
-    Images also have a `coarse` ratio, of their projections on `basis`.
-    """
+class Ratio:
+    """A classifier, and the correction that turns its logits into a log density ratio."""
 
     classifier: Classifier
     correction: np.ndarray
-    seen: np.ndarray
+
+    @classmethod
+    def fit(
+        cls,
+        real: Examples,
+        parts: np.ndarray,
+        draw: Draw,
+        pool: int,
+        options: Options,
+        rng: np.random.Generator,
+    ) -> tuple["Ratio", CalibrationReport]:
+        """Trains against `pool` generated examples, and corrects on the part that is held out."""
+
+        def sides(part: int, count: int) -> tuple[Examples, Examples]:
+            examples = real[parts == part]
+            return examples, _like(examples, count, draw, rng)
+
+        training, stopping = sides(TRAINING, pool), sides(STOPPING, min(pool, 2000))
+        scaling = (
+            pooled_scaling(training, True, rng)
+            if options.images
+            else discreet_scaling(training, rng)
+        )
+        classifier = Classifier.fit(training, stopping, scaling, options, rng)
+        del training, stopping  # Room for the held-out examples.
+        logits = _both_sides(classifier, real[parts == HELD_OUT], draw, rng)
+        correction = logistic.fit(*logits)
+        report = CalibrationReport.measure(*(logistic.predict(x, correction) for x in logits))
+        return cls(classifier, correction), report
+
+    def __call__(self, examples: Examples) -> np.ndarray:
+        return logistic.predict(self.classifier(examples), self.correction)
+
+    def get_state(self) -> State:
+        return {"classifier": self.classifier.get_state(), "correction": self.correction}
+
+    @classmethod
+    def from_state(cls, state: State) -> "Ratio":
+        return cls(Classifier.from_state(state["classifier"]), state["correction"])
+
+
+@dataclasses.dataclass
+class Calibration:
+    """All that `calibrate` learns. It is saved with the model, so it holds no example.
+
+    Attributes:
+        ratio: The ratio of whole examples.
+        step: The generator's step when it was fitted.
+        report: How well it did on held-out examples.
+        images: Whether examples are pictures.
+        salt: With an example's own values, it decides whether the example was held out.
+        block: How many pixels along each side of a large picture count as one.
+        basis: For pictures, the fixed patterns that `coarse` sees them through.
+        coarse: For pictures, the ratio of their projections on `basis`.
+        seen: In place of `salt`, format 1 listed the fingerprints of what it trained on.
+    """
+
+    ratio: Ratio
     step: int
     report: CalibrationReport
+    images: bool
+    salt: int
+    block: int = 1
     basis: np.ndarray | None = None
-    coarse: "Calibration | None" = None
+    coarse: Ratio | None = None
+    seen: np.ndarray | None = None
 
     @classmethod
     def fit(
@@ -77,44 +149,43 @@ class Calibration:
         step: int,
         steps: int | None,
         seed: int,
+        *,
+        images: bool | None = None,
+        jit: bool = True,
     ) -> "Calibration":
-        """Fits the ratio between `real` and the generator as it is at `step`."""
-        rng = np.random.default_rng(seed)
-        places = sets.positions(real, rng, "real")
-        part = np.digitize(places, [_TRAINING_SHARE, _TRAINING_SHARE + _STOPPING_SHARE])
-        seen = np.unique(real[part < 2].fingerprints())
+        """Fits the ratio between `real` and the generator as it is at `step`.
 
-        def ratio(real: Examples, draw: Draw, pool: int, seen: np.ndarray) -> "Calibration":
-            training, stopping, held_out = (real[part == index] for index in range(3))
-            classifier = Classifier.fit(
-                (training, _like(training, pool, draw, rng)),
-                (stopping, _like(stopping, min(pool, 2000), draw, rng)),
-                num_classes,
-                steps,
-                rng,
-            )
-            sides = _both_sides(classifier, held_out, draw, rng)
-            correction = logistic.fit(*sides)
-            report = CalibrationReport.measure(*(logistic.predict(x, correction) for x in sides))
-            return cls(classifier, correction, seen, step, report)
+        See `classifier.Options` for `num_classes`, `steps`, `images` and `jit`.
+        """
+        images = views.could_be_pictures(real.shape) if images is None else images
+        options, rng = Options(images, num_classes, steps, jit), np.random.default_rng(seed)
+        draws = Draws.of(real, images)
+        draws.check_enough("real")
+        salt = draws.choose_salt(rng)
+        parts = draws.parts(salt)
+        if not images:
+            ratio, report = Ratio.fit(real, parts, draw, capacity(real.shape), options, rng)
+            return cls(ratio, step, report, images, salt)
 
-        capacity = sets.capacity(real.values.shape[1:])
-        if real.values.ndim == 2:
-            return ratio(real, draw, capacity, seen[: 0 if sets.repeats_are_chance(real) else None])
-        enough = 8 * int(np.sum(part == 0))
-        self = ratio(real, draw, min(30_000, enough, capacity), seen)
-        self.basis = basis = projection.principal_components(real[part == 0], rng)
-        self.coarse = ratio(
-            projection.project(real, basis),
-            projection.projected(draw, basis),
-            min(100_000, enough, 2 * capacity),
-            seen[:0],
+        block, shape = views.block_size(real.shape), real.shape
+        real, draw = views.shrunk(real, draw, block)
+        room, enough = capacity(real.shape), 8 * int(np.sum(parts == TRAINING))
+        ratio, report = Ratio.fit(real, parts, draw, min(30_000, enough, room), options, rng)
+        basis = views.cosine_basis(shape, block)
+        project = functools.partial(views.project, basis=basis)
+        coarse, _ = Ratio.fit(
+            project(real),
+            parts,
+            views.viewed(draw, project, real.shape),
+            min(100_000, enough, 2 * room),
+            dataclasses.replace(options, images=False),
+            rng,
         )
-        return self
+        return cls(ratio, step, report, images, salt, block, basis, coarse)
 
     def log_ratio(self, examples: Examples) -> np.ndarray:
         """Returns log p_data / p_generator for each example."""
-        return logistic.predict(self.classifier(examples), self.correction)
+        return self.ratio(views.shrink(examples, self.block))
 
     def refining_log_ratio(self, examples: Examples) -> np.ndarray:
         """The ratio to resample by.
@@ -124,52 +195,65 @@ class Calibration:
         """
         if self.coarse is None or self.basis is None:
             return self.log_ratio(examples)
-        return self.coarse.log_ratio(projection.project(examples, self.basis))
+        return self.coarse(views.project(views.shrink(examples, self.block), self.basis))
 
     def estimate(
         self, real: Examples, draw: Draw, divergence: Divergence, seed: int
     ) -> DivergenceEstimate:
-        """Estimates a divergence from those of `real` that the classifier never saw."""
-        unseen = real[~np.isin(real.fingerprints(), self.seen)]
+        """Estimates a divergence from those of `real` that the classifier cannot have seen."""
+        if self.seen is None:
+            unseen = real[Draws.of(real, self.images).parts(self.salt) == HELD_OUT]
+        else:
+            unseen = real[~np.isin(real.fingerprints(), self.seen)]
         if len(unseen) < _FEWEST_HELD_OUT:
             raise ValueError(
                 f"At least {_FEWEST_HELD_OUT} examples that `calibrate` did not train on are "
-                f"needed. Received {len(unseen)}. Pass all of the calibration data, or new data."
+                f"needed. Of these {len(real)}, only {len(unseen)} are sure to be such. Pass all "
+                "of the calibration data, or more new data."
             )
         rng = np.random.default_rng(seed)
-        return estimate_from_logits(
-            *_both_sides(self.classifier, unseen, draw, rng), divergence, rng
-        )
+        logits = _both_sides(self.ratio.classifier, *views.shrunk(unseen, draw, self.block), rng)
+        return estimate_from_logits(*logits, divergence, rng)
 
-    def to_bytes(self) -> bytes:
-        """Serialises it apart from the model, whose own variables must not include it."""
-        classifier = self.classifier
-        facts = {
-            "network": keras.saving.serialize_keras_object(classifier.network),
-            "regressions": [coefficients.tolist() for coefficients in classifier.regressions],
-            "step": self.step,
+    def get_state(self) -> State:
+        """Returns it apart from the model, whose own variables must not include it."""
+        return vars(self) | {
+            "ratio": self.ratio.get_state(),
             "report": dataclasses.asdict(self.report),
+            "coarse": self.coarse and self.coarse.get_state(),
         }
-        arrays = [classifier.center, classifier.spread, self.correction, self.seen]
-        buffer, named = io.BytesIO(), {}
-        if self.coarse is not None:
-            named = {"basis": self.basis, "coarse": np.frombuffer(self.coarse.to_bytes(), "uint8")}
-        arrays += classifier.network.get_weights()
-        np.savez(buffer, np.bytes_(json.dumps(facts)), *arrays, **named)  # type: ignore[arg-type]
-        return buffer.getvalue()
 
     @classmethod
+    def from_state(cls, state: State) -> "Calibration":
+        objects: State = {
+            "ratio": Ratio.from_state(state["ratio"]),
+            "report": CalibrationReport(**state["report"]),
+            "coarse": state["coarse"] and Ratio.from_state(state["coarse"]),
+        }
+        return cls(**(state | objects))
+
+    # Temporary, until the model saves `get_state()` itself.
+    def to_bytes(self) -> bytes:
+        arrays: State = {}
+
+        def set_aside(array: np.ndarray) -> State:
+            arrays[name := f"array_{len(arrays)}"] = array
+            return {"array": name}
+
+        text, buffer = json.dumps(self.get_state(), default=set_aside), io.BytesIO()
+        np.savez(buffer, state=np.bytes_(text), **arrays)
+        return buffer.getvalue()
+
+    # Temporary, like `to_bytes`.
+    @classmethod
     def from_bytes(cls, data: bytes) -> "Calibration":
-        arrays = dict(np.load(io.BytesIO(data)))
-        basis = arrays.pop("basis", None)
-        coarse = None if basis is None else cls.from_bytes(arrays.pop("coarse").tobytes())
-        text, center, spread, correction, seen, *weights = arrays.values()
-        facts = json.loads(text.item())
-        network = keras.saving.deserialize_keras_object(facts["network"])
-        network.set_weights(weights)
-        classifier = Classifier(network, center, spread, list(map(np.array, facts["regressions"])))
-        report = CalibrationReport(**facts["report"])
-        return cls(classifier, correction, seen, facts["step"], report, basis, coarse)
+        from keras_calgan.density_ratio.format_1 import calibration_state
+
+        arrays = np.load(io.BytesIO(data))
+        if "state" not in arrays:
+            return cls.from_state(calibration_state(data))
+        text = arrays["state"].item()
+        return cls.from_state(json.loads(text, object_hook=lambda x: arrays.get(x.get("array"), x)))
 
 
 def _like(real: Examples, count: int, draw: Draw, rng: np.random.Generator) -> Examples:
@@ -183,5 +267,5 @@ def _both_sides(
     classifier: Classifier, real: Examples, draw: Draw, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     # Generated examples are cheap, and more of them make the correction steadier.
-    count = max(len(real), min(5000, 10 * len(real), sets.capacity(real.values.shape[1:])))
+    count = max(len(real), min(5000, 10 * len(real), capacity(real.shape)))
     return classifier(real), classifier(_like(real, count, draw, rng))

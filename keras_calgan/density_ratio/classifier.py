@@ -2,7 +2,9 @@
 
 import dataclasses
 import functools
-from typing import Any
+import json
+import math
+from collections.abc import Callable
 
 import keras
 import numpy as np
@@ -11,14 +13,57 @@ from keras import ops
 from keras_calgan import backend, networks
 from keras_calgan.batching import BatchedFunction
 from keras_calgan.density_ratio import logistic
-from keras_calgan.density_ratio.examples import Examples
+from keras_calgan.density_ratio.examples import Examples, chunk_size
 from keras_calgan.networks import calling
 from keras_calgan.objectives import logistic_loss
+from keras_calgan.types import State, Tensor
 
-_STEPS_PER_CALL = 20
+_STEPS_PER_ROUND = 20
 _MOST_LINEAR_COLUMNS, _MOST_QUADRATIC_COLUMNS = 256, 20
 _MOST_REGRESSION_EXAMPLES = 30_000
 _MOST_STOPPING_EXAMPLES = 2_000
+_MOST_SCORED_AT_ONCE = 4096
+REGRESSIONS = ("linear", "quadratic")
+
+# Real examples, and generated ones.
+Sides = tuple[Examples, Examples]
+# The centre and the spread: numbers for images, and one for each column of vectors.
+Scaling = tuple[np.ndarray, np.ndarray]
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """What to fit.
+
+    Attributes:
+        images: Whether examples are pictures. Any others are flat vectors, whatever their shape.
+        num_classes: The number of classes, if examples have labels.
+        steps: The most training steps, or `None` for the default.
+        jit: Whether XLA may be used.
+    """
+
+    images: bool
+    num_classes: int | None
+    steps: int | None
+    jit: bool
+
+
+def pooled_scaling(sides: Sides, images: bool, rng: np.random.Generator) -> Scaling:
+    """The mean and the deviation of both sides together."""
+    count = min(5000, chunk_size(sides[0].shape))
+    rows = np.concatenate([side.choice(count, rng).rows for side in sides], dtype="float64")
+    axis = None if images else 0
+    return rows.mean(axis), rows.std(axis)
+
+
+def discreet_scaling(sides: Sides, rng: np.random.Generator) -> Scaling:
+    """A scaling of vectors that is safe to save. One far outlier would be the data's own mean."""
+    count = min(5000, chunk_size(sides[0].shape))
+    real, generated = (side.choice(count, rng).rows.astype("float64") for side in sides)
+    # A collapsed generator says nothing of the scale, so the data's sets a rounded lower bound.
+    low, high = np.quantile(real, [0.25, 0.75], axis=0)
+    least = np.where(high > low, np.ldexp(0.25, np.frexp(high - low)[1]), 0)
+    return generated.mean(axis=0), np.maximum(generated.std(axis=0), least)
 
 
 @dataclasses.dataclass
@@ -32,80 +77,100 @@ class Classifier:
     network: keras.Model
     center: np.ndarray
     spread: np.ndarray
-    regressions: list[np.ndarray]
+    regressions: dict[str, np.ndarray]
 
     @classmethod
     def fit(
         cls,
-        training: tuple[Examples, Examples],
-        stopping: tuple[Examples, Examples],
-        num_classes: int | None,
-        steps: int | None,
+        training: Sides,
+        stopping: Sides,
+        scaling: Scaling,
+        options: Options,
         rng: np.random.Generator,
     ) -> "Classifier":
-        """Fits `(real, generated)` examples, and keeps the network that did best on `stopping`."""
-        pooled = np.concatenate([side.values[:5000] for side in training])
-        shape, axis = pooled.shape[1:], 0 if pooled.ndim == 2 else None
-        spread = pooled.std(axis=axis)
-        builder: Any = networks.small_cnn if len(shape) in (2, 3) else networks.mlp
+        """Fits `training`, and keeps the network that did best on `stopping`."""
+        shape = training[0].shape if options.images else (math.prod(training[0].shape),)
+        build = networks.small_cnn if options.images else networks.mlp
         seed = int(rng.integers(2**31))
-        network = builder(shape, normalization=None, num_classes=num_classes, seed=seed)[1]
-        self = cls(network, pooled.mean(axis=axis), np.where(spread > 0, spread, 1), [])
-        self._train(training, stopping, steps or (4000 if pooled.ndim == 2 else 1500), rng)
-        sides = [
-            self._polynomials(side.values[rng.permutation(len(side))[:_MOST_REGRESSION_EXAMPLES]])
-            for side in training
-        ]
-        self.regressions = [logistic.fit(x, y, ridge=1.0) for x, y in zip(*sides, strict=True)]
+        network = build(shape, normalization=None, num_classes=options.num_classes, seed=seed)[1]
+        center, spread = (np.asarray(x, "float32") for x in scaling)
+        self = cls(network, center, np.where(spread > 0, spread, 1), {})
+        self._train(training, stopping, options, rng)
+        if not options.images and shape[0] <= _MOST_LINEAR_COLUMNS:
+            rows = [side.choice(_MOST_REGRESSION_EXAMPLES, rng).rows for side in training]
+            for name in REGRESSIONS[: 1 + (shape[0] <= _MOST_QUADRATIC_COLUMNS)]:
+                real, fake = (self._terms(side, name) for side in rows)
+                self.regressions[name] = logistic.fit(real, fake, ridge=1.0)
         return self
 
     def __call__(self, examples: Examples) -> np.ndarray:
         """Returns logits of shape `(examples, members)`."""
-        parts = [examples[start : start + 4096] for start in range(0, len(examples), 4096)]
-        return np.concatenate([self._logits(part) for part in parts]).astype("float64")
+        starts = range(0, len(examples), _MOST_SCORED_AT_ONCE)
+        logits = [self._logits(examples[start : start + starts.step]) for start in starts]
+        return np.concatenate(logits).astype("float64")
+
+    def get_state(self) -> State:
+        config = keras.saving.serialize_keras_object(self.network)
+        return {
+            "network": json.loads(json.dumps(config)),
+            "weights": {
+                layer.name: {weight.name: weight.numpy() for weight in layer.weights}
+                for layer in self.network.layers
+                if layer.weights
+            },
+            "center": self.center,
+            "spread": self.spread,
+            "regressions": dict(self.regressions),
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> "Classifier":
+        network = keras.saving.deserialize_keras_object(state["network"])
+        for layer in network.layers:
+            for weight in layer.weights:
+                weight.assign(state["weights"][layer.name][weight.name])
+        center, spread = (np.asarray(state[name], "float32") for name in ("center", "spread"))
+        return cls(network, center, spread, dict(state["regressions"]))
 
     def _logits(self, examples: Examples) -> np.ndarray:
-        logits = [self._score(examples.values, examples.labels)]
-        logits += map(logistic.predict, self._polynomials(examples.values), self.regressions)
+        logits = [self._score(examples.rows, examples.labels)]
+        for name in filter(self.regressions.__contains__, REGRESSIONS):
+            terms = self._terms(examples.rows, name)
+            logits.append(logistic.predict(terms, self.regressions[name]))
         return np.column_stack(logits)
 
-    def _polynomials(self, values: np.ndarray) -> list[np.ndarray]:
-        if values.ndim > 2 or values.shape[1] > _MOST_LINEAR_COLUMNS:
-            return []
+    def _terms(self, rows: np.ndarray, regression: str) -> np.ndarray:
         # A polynomial would turn one outlier into an enormous logit.
-        linear = np.clip((values - self.center) / self.spread, -6, 6)
-        if values.shape[1] > _MOST_QUADRATIC_COLUMNS:
-            return [linear]
-        first, second = np.triu_indices(values.shape[1])
-        return [linear, np.hstack([linear, linear[:, first] * linear[:, second]])]
+        linear = np.clip((rows - self.center) / self.spread, -6, 6)
+        if regression == "linear":
+            return linear
+        first, second = np.triu_indices(rows.shape[1])
+        return np.hstack([linear, linear[:, first] * linear[:, second]])
 
-    def network_logits(self, values: Any, labels: Any) -> Any:
-        """The network's logits, as a tensor."""
-        values = (values - ops.convert_to_tensor(self.center)) / ops.convert_to_tensor(self.spread)
-        shape = (calling.input_shapes(self.network) or [()])[0]
-        return calling.score(self.network, ops.reshape(values, (-1, *shape)), labels)
+    def _network_logits(self, rows: Tensor, labels: Tensor | None) -> Tensor:
+        rows = (rows - ops.convert_to_tensor(self.center)) / ops.convert_to_tensor(self.spread)
+        shape = self.network.inputs[0].shape[1:]
+        return calling.score(self.network, ops.reshape(rows, (-1, *shape)), labels)
 
     @functools.cached_property
     def _score(self) -> BatchedFunction:
-        return BatchedFunction(self.network_logits, self.network)
+        return BatchedFunction(self._network_logits, self.network)
 
-    def _train(self, training: Any, stopping: Any, steps: int, rng: np.random.Generator) -> None:
-        light = calling.is_light(self.network)
-        half, patience = (256, 600) if light else (64, 200)
-        run = self._compile_steps(steps, light)
-        stopping = [side[rng.permutation(len(side))[:_MOST_STOPPING_EXAMPLES]] for side in stopping]
+    def _train(
+        self, training: Sides, stopping: Sides, options: Options, rng: np.random.Generator
+    ) -> None:
+        steps = options.steps or (1500 if options.images else 4000)
+        patience = 600 if calling.is_light(self.network) else 200
+        train_round = self._compile_round(training, steps, options.jit, rng)
+        judges = [side.choice(_MOST_STOPPING_EXAMPLES, rng) for side in stopping]
         best = (np.inf, 0, self.network.get_weights())
         checked = 0
-        for done in range(_STEPS_PER_CALL, steps + _STEPS_PER_CALL, _STEPS_PER_CALL):
-            drawn = [
-                side[rng.integers(len(side), size=(_STEPS_PER_CALL, half))] for side in training
-            ]
-            labels = None if drawn[0].labels is None else np.hstack([x.labels for x in drawn])
-            run(np.hstack([side.values for side in drawn]), labels)
+        for done in range(_STEPS_PER_ROUND, steps + _STEPS_PER_ROUND, _STEPS_PER_ROUND):
+            train_round()
             if done < min(steps, 1.1 * checked):
                 continue
             checked = done
-            real, fake = (self._score(side.values, side.labels) for side in stopping)
+            real, fake = (self._score(side.rows, side.labels) for side in judges)
             loss = np.logaddexp(0, -real).mean() + np.logaddexp(0, fake).mean()
             if loss < best[0]:
                 best = (loss, done, self.network.get_weights())
@@ -113,26 +178,55 @@ class Classifier:
                 break
         self.network.set_weights(best[2])
 
-    def _compile_steps(self, steps: int, light: bool) -> Any:
+    def _compile_round(
+        self, training: Sides, steps: int, jit: bool, rng: np.random.Generator
+    ) -> Callable[[], None]:
+        """Returns a function that takes the next `_STEPS_PER_ROUND` steps."""
+        # The network was built in the caller's scope, so its replicas must share the training.
+        replicas = backend.Replicas()
+        light = calling.is_light(self.network)
+        room = chunk_size(training[0].shape) // 2
+        pairs = np.clip(room, 1, 256 if light else 64)
+        pairs = math.ceil(pairs / replicas.batch_divisor) * replicas.batch_divisor
+        sizes = [size for size in range(1, _STEPS_PER_ROUND + 1) if _STEPS_PER_ROUND % size == 0]
+        per_call = max((size for size in sizes if size * pairs <= room), default=1)
+
         weights = self.network.trainable_weights
         rate = keras.optimizers.schedules.CosineDecay(3e-3 if light else 1e-3, steps)
         optimizer = keras.optimizers.Adam(rate, beta_2=0.99)
         optimizer.build(weights)
         state = [*self.network.variables, *optimizer.variables]
 
-        def step(values: Any, labels: Any) -> Any:
-            def loss() -> tuple[Any, Any]:
-                real, fake = ops.split(self.network_logits(values, labels), 2)
-                return ops.mean(logistic_loss(real, fake)), ()
+        def step(rows: Tensor, labels: Tensor | None) -> Tensor:
+            rows = ops.reshape(replicas.shard(rows), (-1, rows.shape[-1]))
+            labels = None if labels is None else replicas.shard(labels)
+
+            def loss() -> tuple[Tensor, tuple[()]]:
+                logits = ops.reshape(self._network_logits(rows, labels), (-1, 2))
+                # Keras' optimizers add up the replicas' gradients.
+                return ops.mean(logistic_loss(logits[:, 0], logits[:, 1])) / replicas.count, ()
 
             gradients, _ = backend.discriminator_gradients(loss, weights, state)
             backend.apply_gradients(optimizer, gradients, weights)
             return ops.zeros((1,))
 
-        def several(values: Any, labels: Any) -> Any:
-            def one(index: Any) -> Any:
-                return step(values[index], None if labels is None else labels[index])
+        def several(rows: Tensor, labels: Tensor | None) -> Tensor:
+            def one(index: Tensor) -> Tensor:
+                return replicas.run(step, rows[index], None if labels is None else labels[index])
 
-            return backend.sum_over_steps(one, _STEPS_PER_CALL, 1, state)
+            return backend.sum_over_steps(one, per_call, 1, state)
 
-        return backend.compile_function(several, state, jit=light or backend.has_accelerator())
+        # XLA cannot compile the exchange between replicas, and slows convolutions on a CPU.
+        jit = jit and replicas.count == 1 and (light or backend.has_accelerator())
+        run = backend.compile_function(several, state, jit=jit)
+
+        def train_round() -> None:
+            for _ in range(_STEPS_PER_ROUND // per_call):
+                # In pairs of a real and a generated example, so that every replica gets both.
+                drawn = [side[rng.integers(len(side), size=per_call * pairs)] for side in training]
+                rows = np.stack([side.rows for side in drawn], axis=1)
+                classes = [side.labels for side in drawn if side.labels is not None]
+                labels = np.stack(classes, axis=1).reshape(per_call, pairs, 2) if classes else None
+                run(rows.reshape(per_call, pairs, 2, -1), labels)
+
+        return train_round

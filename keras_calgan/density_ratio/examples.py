@@ -1,18 +1,19 @@
-"""Sets of examples in the networks' range, and splitting them so that none leaks."""
+"""Sets of examples in the networks' range, read and held within a budget of bytes."""
 
 import dataclasses
 import hashlib
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from keras_calgan.data.sources import ArraySource, Batch, Source, join
+from keras_calgan.data.sources import ArraySource, join
+from keras_calgan.types import Batch, Shape, Source
 
 FEWEST_EXAMPLES = 50
 _MOST_EXAMPLES = 100_000
-_MOST_VALUES = 2**26
+_SET_BYTES = 2**28
+_CHUNK_BYTES = 2**25
 
 
 class TooFewExamples(ValueError):
@@ -29,12 +30,31 @@ class Examples:
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, rows: Any) -> "Examples":
+    def __getitem__(self, rows: slice | np.ndarray) -> "Examples":
         return Examples(self.values[rows], None if self.labels is None else self.labels[rows])
+
+    @property
+    def shape(self) -> Shape:
+        """The shape of one example."""
+        return self.values.shape[1:]
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The examples as flat vectors."""
+        return self.values.reshape(len(self), math.prod(self.shape))
 
     @classmethod
     def join(cls, parts: list["Examples"]) -> "Examples":
         return cls(*join([(part.values, part.labels) for part in parts]))
+
+    def chunks(self) -> Iterator["Examples"]:
+        """Yields the examples in order, few enough at a time to copy."""
+        size = chunk_size(self.shape)
+        return (self[start : start + size] for start in range(0, len(self), size))
+
+    def choice(self, count: int, rng: np.random.Generator) -> "Examples":
+        """Returns `count` of the examples at random, or all if there are no more."""
+        return self if len(self) <= count else self[rng.permutation(len(self))[:count]]
 
     def fingerprints(self) -> np.ndarray:
         """One number for each example, the same for copies of it."""
@@ -44,45 +64,56 @@ class Examples:
 
 # `draw(count, labels, rng)` returns what `sample` would, in the networks' range.
 Draw = Callable[[int, np.ndarray | None, np.random.Generator], Examples]
+# `convert(examples, labels)` brings a batch from the data's units to the networks' range.
+Convert = Callable[[np.ndarray, np.ndarray | None], Batch]
 
 
-def capacity(shape: tuple[int, ...]) -> int:
+def _fitting(budget: int, shape: Shape) -> int:
+    return budget // (4 * math.prod(shape))
+
+
+def chunk_size(shape: Shape) -> int:
+    """How many examples of this shape to work on at a time."""
+    return max(1, _fitting(_CHUNK_BYTES, shape))
+
+
+def capacity(shape: Shape) -> int:
     """The most examples of this shape that are held for one side."""
-    return max(10 * FEWEST_EXAMPLES, min(_MOST_EXAMPLES, _MOST_VALUES // math.prod(shape)))
+    # A classifier learns little from under 500, so large examples may take twice the budget.
+    least = max(2 * FEWEST_EXAMPLES, min(500, _fitting(2 * _SET_BYTES, shape)))
+    return max(least, min(_MOST_EXAMPLES, _fitting(_SET_BYTES, shape)))
 
 
-def collect(source: Source, convert: Callable[..., Batch], shape: tuple[int, ...]) -> Examples:
-    """Reads up to `capacity` examples: a random choice from an array, the start of a stream."""
-    limit = capacity(shape)
-    if isinstance(source, ArraySource) and source.size > limit:
-        source = source.subset(np.sort(np.random.default_rng(0).permutation(source.size)[:limit]))
-    parts, count = [], 0
+def chunked(source: Source) -> Iterator[Batch]:
+    """Yields one pass over a source, with batches that are too large to convert cut up."""
     for batch in source.batches():
-        parts.append(Examples(*convert(*batch)))
-        if (count := count + len(parts[-1])) >= limit:
+        for chunk in Examples(*batch).chunks():
+            yield chunk.values, chunk.labels
+
+
+def collect(source: Source, convert: Convert, shape: Shape) -> Examples:
+    """Reads up to `capacity` examples, which have `shape` once they are converted.
+
+    They are a fixed random choice, because data is often sorted. A stream of unknown length may
+    never end, so it gives its start.
+    """
+    limit, rng = capacity(shape), np.random.default_rng(0)
+    if isinstance(source, ArraySource) and source.size > limit:
+        source = source.subset(np.sort(rng.permutation(source.size)[:limit]))
+    # Pages that are never written take no memory, and joining the parts would take it twice.
+    values, classes = np.empty((limit, *shape), "float32"), np.empty(limit, "int32")
+    count, labelled = 0, False
+    for examples, labels in chunked(source):
+        places = count + np.arange(len(examples))
+        count += len(examples)
+        if source.batch_count is not None:
+            # Reservoir sampling: the nth example takes a place with a chance of limit / n.
+            places = np.where(places < limit, places, rng.integers(places + 1))
+        if (kept := places < limit).any():
+            part, labels = convert(examples[kept], None if labels is None else labels[kept])
+            values[places[kept]] = part.reshape(-1, *shape)
+            if labelled := labels is not None:
+                classes[places[kept]] = labels
+        if source.batch_count is None and count >= limit:
             break
-    return Examples.join(parts)[:limit]
-
-
-def repeats_are_chance(examples: Examples) -> bool:
-    """Whether vectors lie on a lattice so coarse that independent draws often coincide."""
-    if examples.values.ndim > 2:
-        return False
-    distinct = len(np.unique(examples.fingerprints()))
-    # Copied continuous rows bring a new value to some column every time; lattice points do not.
-    levels = max(len(np.unique(column)) for column in examples.values.T)
-    return distinct < len(examples) / 2 and (levels < FEWEST_EXAMPLES or levels < distinct / 2)
-
-
-def positions(examples: Examples, rng: np.random.Generator, side: str) -> np.ndarray:
-    """Places each example in [0, 1), evenly and at random. Copies share a place."""
-    groups = np.arange(len(examples))
-    if not repeats_are_chance(examples):
-        groups = np.unique(examples.fingerprints(), return_inverse=True)[1]
-    count = int(groups.max()) + 1
-    if count < FEWEST_EXAMPLES:
-        raise TooFewExamples(
-            f"At least {FEWEST_EXAMPLES} different {side} examples are needed, so that some can be "
-            f"held out. Received {count}."
-        )
-    return rng.permutation(count)[groups] / count
+    return Examples(values, classes if labelled else None)[:count]

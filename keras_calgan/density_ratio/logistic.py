@@ -4,6 +4,7 @@ import numpy as np
 
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:
+    """Returns the chance of "real", without overflow."""
     return (1 + np.tanh(logits / 2)) / 2
 
 
@@ -40,4 +41,17 @@ def fit(real: np.ndarray, fake: np.ndarray, ridge: float = 1e-3) -> np.ndarray:
         if current - lower < 1e-3:
             break
         current = lower
+    return coefficients
+
+
+def fit_nonnegative(real: np.ndarray, fake: np.ndarray) -> np.ndarray:
+    """Like `fit`, but leaves out the features that would get a negative coefficient."""
+    coefficients = np.zeros(real.shape[1] + 1)
+    used = np.arange(real.shape[1])
+    while len(used):
+        found = fit(real[:, used], fake[:, used])
+        if found[:-1].min() >= 0:
+            coefficients[[*used, -1]] = found
+            break
+        used = np.delete(used, found[:-1].argmin())
     return coefficients

@@ -1,0 +1,104 @@
+"""What classifiers see of pictures: large ones shrunk, and the coarsest patterns of any.
+
+Neither view is learned, so saving one gives away nothing of the data.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from keras_calgan.density_ratio.examples import Draw, Examples, chunk_size
+from keras_calgan.types import Shape
+
+_LONGEST_SIDE = 64
+# Contrast within a block is a small part of a picture's, and would be learned late without this.
+_DETAIL_GAIN = 4
+# With many more, a generator's projections no longer cover the data's.
+_PATTERNS = 20
+
+
+def could_be_pictures(shape: Shape) -> bool:
+    """Whether examples of this shape count as pictures, when nothing else is known of them."""
+    return len(shape) in (2, 3)
+
+
+def block_size(shape: Shape) -> int:
+    """How many pixels along each side `shrink` must join for pictures of this shape."""
+    return math.ceil(max(shape[:2]) / _LONGEST_SIDE)
+
+
+def shrunk_shape(shape: Shape, block: int) -> Shape:
+    """The shape of what `shrink` returns."""
+    if block == 1:
+        return shape
+    return (*(math.ceil(side / block) for side in shape[:2]), math.prod(shape[2:]) + 1)
+
+
+def shrink(pictures: Examples, block: int) -> Examples:
+    """Averages blocks of pixels, and adds a channel for the contrast within each block.
+
+    That channel keeps blur, grain and checkerboards in sight.
+    """
+    if block == 1:
+        return pictures
+    height, width, _ = shrunk_shape(pictures.shape, block)
+    margins = [(0, 0), *((0, -side % block) for side in pictures.shape[:2]), (0, 0)]
+
+    def average(pixels: np.ndarray) -> np.ndarray:
+        rows = pixels.reshape(len(pixels), height, block, width, block, -1).sum(axis=2)
+        return rows.sum(axis=3) / block**2
+
+    parts = []
+    for chunk in pictures.chunks():
+        pixels = np.pad(chunk.values.reshape(*chunk.values.shape[:3], -1), margins, "edge")
+        means = average(pixels)
+        variance = (average(pixels**2) - means**2).mean(axis=-1, keepdims=True)
+        parts.append(np.concatenate([means, _DETAIL_GAIN * np.sqrt(variance.clip(0))], axis=-1))
+    return Examples(np.concatenate(parts), pictures.labels)
+
+
+def shrunk(real: Examples, draw: Draw, block: int) -> tuple[Examples, Draw]:
+    """Shrinks real pictures and generated ones alike."""
+    if block == 1:
+        return real, draw
+    view = functools.partial(shrink, block=block)
+    return view(real), viewed(draw, view, real.shape)
+
+
+def cosine_basis(shape: Shape, block: int) -> np.ndarray:
+    """Returns, as columns, the smoothest cosine patterns over shrunk pictures of this shape."""
+    height, width, channels = (*shrunk_shape(shape, block), 1)[:3]
+    colours = math.prod(shape[2:])
+    orders = sorted(
+        np.ndindex(min(height, _PATTERNS), min(width, _PATTERNS), min(colours, _PATTERNS)),
+        # Brightness gets finer patterns than colour does.
+        key=lambda order: order[0] ** 2 + order[1] ** 2 + 4 * (order[2] > 0),
+    )[:_PATTERNS]
+    basis = np.zeros((height, width, channels, len(orders)), "float32")
+    for column, order in enumerate(orders):
+        waves = [
+            np.cos(np.pi * frequency * (np.arange(size) + 0.5) / size)
+            for frequency, size in zip(order, (height, width, colours), strict=True)
+        ]
+        pattern = np.einsum("i,j,k->ijk", *waves)
+        basis[:, :, :colours, column] = pattern / np.linalg.norm(pattern)
+    return basis.reshape(-1, len(orders))
+
+
+def project(pictures: Examples, basis: np.ndarray) -> Examples:
+    """Returns each picture's coordinates, with its label."""
+    return Examples(pictures.rows @ basis, pictures.labels)
+
+
+def viewed(draw: Draw, view: Callable[[Examples], Examples], shape: Shape) -> Draw:
+    """Returns a `draw` of views, which holds few whole pictures of `shape` at a time."""
+    size = chunk_size(shape)
+
+    def draw_views(count: int, labels: np.ndarray | None, rng: np.random.Generator) -> Examples:
+        parts = np.split(np.arange(count), range(size, count, size))
+        drawn = (draw(len(rows), None if labels is None else labels[rows], rng) for rows in parts)
+        return Examples.join([view(pictures) for pictures in drawn])
+
+    return draw_views
