@@ -7,15 +7,16 @@ import platform
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from types import ModuleType
+from typing import NoReturn
 
 from keras_calgan_cli import evaluate, export, sample, train
 
-_COMMANDS: dict[str, tuple[Any, str]] = {
+_COMMANDS: dict[str, tuple[ModuleType, str]] = {
     "train": (train, "train a GAN, or resume a run"),
     "sample": (sample, "write samples from a run"),
     "evaluate": (evaluate, "score samples against real data"),
-    "export": (export, "export the generator as a SavedModel"),
+    "export": (export, "export the generator as a SavedModel, LiteRT or ONNX"),
 }
 
 
@@ -35,19 +36,33 @@ def main(argv: Sequence[str] | None = None) -> int:
     if platform.machine() == "x86_64":
         # TensorFlow leaves oneDNN off on older CPUs, where its own convolutions are far slower.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    if "backend" in arguments and "keras" not in sys.modules:
+        os.environ["KERAS_BACKEND"] = arguments.backend
     try:
         _import_quietly()
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _report(f"warning: {message}")
             _COMMANDS[arguments.command][0].run(arguments)
-    except (ValueError, OSError, FloatingPointError, MemoryError) as error:
-        if os.environ.get("KERAS_CALGAN_DEBUG"):
+    except Exception as error:
+        line = _explanation(error)
+        if line is None or os.environ.get("KERAS_CALGAN_DEBUG"):
             raise
-        _report(str(error))
+        _report(line)
         return 1
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _explanation(error: Exception) -> str | None:
+    """Returns the line for an error that a user can mend, or `None` for a fault of ours."""
+    # TensorFlow's, PyTorch's and JAX's, by name, since only one of them is imported.
+    exhausted = type(error).__name__ in ("ResourceExhaustedError", "OutOfMemoryError")
+    if exhausted or isinstance(error, MemoryError) or str(error).startswith("RESOURCE_EXHAUSTED"):
+        cause = str(error) if isinstance(error, MemoryError) else ""
+        return f"Out of memory. Ask for fewer or smaller examples at a time. {cause}"
+    mendable = ValueError | OSError | FloatingPointError | ImportError
+    return str(error) if isinstance(error, mendable) else None
 
 
 def _import_quietly() -> None:
