@@ -1,20 +1,22 @@
-"""Trains on every local GPU, or on a TPU, under a `tf.distribute` strategy."""
+"""Trains on every local GPU or, with `KERAS_BACKEND=jax`, on every core of a TPU."""
 
 # --8<-- [start:train]
-import tensorflow as tf
+import keras
 
 import keras_calgan as kc
 
-tpu = None  # a TPU's name, or "local" on a TPU VM
-if tpu:
-    resolver = tf.distribute.cluster_resolver.TPUClusterResolver.connect(tpu)
-    strategy = tf.distribute.TPUStrategy(resolver)
+if keras.backend.backend() == "jax":
+    strategy = keras.distribution.DataParallel()
+    replicas = len(keras.distribution.list_devices())
 else:
+    import tensorflow as tf
+
     strategy = tf.distribute.MirroredStrategy()
+    replicas = strategy.num_replicas_in_sync
 
 with strategy.scope():
     model = kc.CalibratedGAN(seed=0)
     model.compile(divergence="rkl")
-model.fit(kc.data.load("photos", batch_size=64 * strategy.num_replicas_in_sync), epochs=10)
+    model.fit(kc.data.load("photos", batch_size=64 * replicas), epochs=10)
 model.save("gan.keras")
 # --8<-- [end:train]

@@ -33,8 +33,9 @@ def run(arguments: argparse.Namespace) -> None:
     model = runs.load_model(arguments.run, compile=False)
     if refine and model.calibration_report is None:
         raise ValueError(
-            f"{arguments.run} is not calibrated, so --refine cannot work. Let `keras-calgan train` "
-            "finish, or call `model.calibrate(data)` and save the model."
+            f"{arguments.run} is not calibrated, so --refine cannot work. `keras-calgan train` "
+            "calibrates only model.keras, at its end, given 50 examples and an objective with a "
+            "density ratio. Or call `model.calibrate(data)` and save the model."
         )
     label = arguments.label
     if label is not None and label not in (model.class_names or ()) and label.isdecimal():

@@ -2,7 +2,6 @@
 
 import argparse
 from pathlib import Path
-from typing import Any
 
 from keras_calgan_cli import values
 
@@ -29,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--objective", default="calibrated", metavar="NAME", help="default: calibrated")
     add("--architecture", metavar="NAME", help="mlp, small_cnn, standard_cnn or resnet")
     add("--batch-size", type=values.positive, metavar="N", help="default: 32 images or 64 vectors")
-    add("--learning-rate", type=float, metavar="RATE")
+    add("--learning-rate", type=float, metavar="RATE", help="of both players; may change on resume")
     add("--discriminator-steps", type=values.positive, default=1, metavar="N")
     add("--augmentation", choices=("auto", "adaptive", "none"), default="auto")
     add("--penalties", nargs="+", default=["auto"], metavar="NAME", help="auto, none, r1, r2")
@@ -40,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    divergence: Any = arguments.divergence
+    divergence = arguments.divergence
     if arguments.alpha is not None:
         if divergence != "mkl":
             raise ValueError("--alpha goes with --divergence mkl only.")
@@ -71,4 +70,4 @@ def run(arguments: argparse.Namespace) -> None:
         calibrate=not arguments.no_calibrate,
     )
     out = Path(arguments.out)
-    print(f"{out / 'model.keras'} has {model.steps_done} steps. See {out / 'samples.png'}")
+    print(f"{out} has {model.steps_done} steps. See {out / 'samples.png'}")

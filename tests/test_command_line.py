@@ -3,10 +3,14 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
+from unittest import mock
 
+import keras
 import numpy as np
 import pytest
 import tiny
+from PIL import Image
 
 from keras_calgan import runs
 from keras_calgan_cli.main import main
@@ -42,6 +46,11 @@ def test_the_default_job_then_samples(tmp_path, monkeypatch, capsys):
         (["train", "./missing"], "no file or folder"),
         (["train", "--divergence", "kll"], "rkl, mkl"),
         (["train", "--minutes", "-1"], "positive"),
+        (["train", "--checkpoint-seconds", "nan"], "positive"),
+        (["train", "--learning-rate", "0"], "between 0 and 1"),
+        (["train", "./missing", "--out", "new/run"], "no file or folder"),
+        (["train", "mnist", "--out", "mnist"], "both the data and the run"),
+        (["export", "nowhere", "--out", "new/g.onnx"], "no model"),
         (["train", "--alpha", "0.3"], "mkl"),
         (["train", "--image-size", "8"], "applies to images"),
         (["sample", "nowhere", "--out", "a.npy"], "no model"),
@@ -60,6 +69,50 @@ def test_a_real_process_adds_no_noise_to_that_line(arguments, tmp_path, monkeypa
     monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "1")  # TensorFlow announces this on many CPUs.
     result = subprocess.run([*COMMAND, *arguments], capture_output=True, text=True, cwd=tmp_path)
     assert result.returncode != 0 and len(result.stderr.splitlines()) == 1
+
+
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [
+        (MemoryError(), "Out of memory"),
+        (RuntimeError("RESOURCE_EXHAUSTED: while allocating 9 GiB"), "Out of memory"),
+        (ImportError("Install it."), "Install it."),
+    ],
+)
+def test_a_lack_of_memory_or_of_a_package_is_one_line(error, message, monkeypatch, capsys):
+    monkeypatch.setattr(runs, "train", mock.Mock(side_effect=error))
+    assert main(["train"]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+
+
+def test_a_model_with_an_unknown_class_is_one_short_line(tmp_path, monkeypatch, capsys):
+    class Unknown(keras.layers.Dense):
+        pass
+
+    monkeypatch.chdir(tmp_path)
+    tiny.gan((tiny.stack((3,), Unknown(2)), tiny.pair()[1]), {"average_decay": None}).save(
+        "a.keras"
+    )
+    assert main(["sample", "a.keras", "--out", "a.npy"]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "class 'Unknown'" in line and len(line) < 200
+
+
+@pytest.mark.slow
+def test_the_distributed_example_runs_on_jax_as_a_tpu_needs(tmp_path):
+    pytest.importorskip("jax")
+    (tmp_path / "photos").mkdir()
+    for index, image in enumerate(tiny.images(8, (8, 8, 3))):
+        Image.fromarray(image).save(tmp_path / f"photos/{index}.png")
+    example = Path(__file__).parents[1] / "examples/distributed.py"
+    script = (
+        f"import runpy; model = runpy.run_path({str(example)!r})['model'];"
+        "print('devices:', len(model.generator.weights[0].value.devices()), model.steps_done)"
+    )
+    flags = "--xla_force_host_platform_device_count=2"
+    output = tiny.python("-c", script, cwd=tmp_path, KERAS_BACKEND="jax", XLA_FLAGS=flags)
+    assert "devices: 2 10" in output and (tmp_path / "gan.keras").exists()
 
 
 def start_and_await_checkpoint(out):

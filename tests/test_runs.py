@@ -2,11 +2,15 @@ import csv
 import errno
 import json
 import shutil
+import tracemalloc
+import weakref
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import tiny
-from PIL import Image
+from PIL import Image, ImageSequence
 
 import keras_calgan as kc
 from keras_calgan import runs
@@ -60,7 +64,8 @@ def test_resuming_equals_an_unbroken_run_and_keeps_a_better_best(
 ):
     best = (run / "best.keras").read_bytes()
     monkeypatch.setattr(
-        "keras_calgan.runs.training.scorer", lambda *_: lambda model: {"score": model.steps_done}
+        "keras_calgan.runs.training.scorer",
+        lambda *_: lambda model: {"sliced_wasserstein": model.steps_done},
     )
     resumed, unbroken = resume(pictures, run, 4), resume(pictures, tmp_path / "other", 4)
     assert tiny.same(tiny.state(resumed), tiny.state(unbroken))
@@ -115,7 +120,7 @@ def test_samples_as_an_array_a_folder_a_grid_and_an_animation(model, tmp_path):
     runs.write_samples(model, tmp_path / "grid.png", 4, refine=2)
     assert Image.open(tmp_path / "grid.png").size == (17, 17)
     runs.write_interpolation(model, tmp_path / "walk.gif", 4, seed=0)
-    assert Image.open(tmp_path / "walk.gif").n_frames > 20
+    assert Image.open(tmp_path / "walk.gif").n_frames == 60
 
 
 def test_writing_samples_destroys_nothing(model, tmp_path):
@@ -136,3 +141,114 @@ def test_class_names_stay_inside_the_folder(tmp_path):
     tiny.fit(model, tiny.images(), y=np.arange(16) % 2, epochs=0)
     runs.write_samples(model, tmp_path / "out", 2)
     assert {path.parent.parent for path in tmp_path.rglob("*.png")} == {tmp_path / "out"}
+
+
+@pytest.mark.parametrize("name", ["walk.mp4", "samples.h5"])
+def test_a_files_ending_never_makes_a_folder(model, tmp_path, name):
+    with pytest.raises(ValueError, match="Cannot write"):
+        runs.write_samples(model, tmp_path / name, 2)
+    runs.write_samples(model, tmp_path / "samples.v2", 2)
+    assert [path.name for path in tmp_path.iterdir()] == ["samples.v2"]
+
+
+def test_an_empty_folder_is_filled_on_windows(model, tmp_path, monkeypatch):
+    replace = Path.replace
+
+    def replace_no_folder(source, target):
+        if Path(target).is_dir():
+            raise PermissionError(errno.EACCES, "Access is denied")
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", replace_no_folder)
+    monkeypatch.chdir(tmp_path)
+    Path("desktop.ini").touch()
+    runs.write_samples(model, ".", 2)
+    names = {path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*")}
+    assert names == {"desktop.ini", "cat", "cat/0.png", "dog", "dog/1.png"}
+
+
+def painter(draw, shape, data_range=(0, 255)):
+    """Stands in for a trained model, whose images `draw(noise)` gives."""
+    return SimpleNamespace(
+        units=SimpleNamespace(shape=shape, data_range=data_range),
+        num_classes=None,
+        class_names=None,
+        latent_shape=(1,),
+        prior=kc.priors.get("normal"),
+        generate=lambda noise, labels: draw(noise),
+        sample_batches=lambda count, *_: (draw(np.full((1, 1), i)) for i in range(count)),
+    )
+
+
+def icons(noise):
+    """White, on a ground that is transparent red. The noise chooses the opaque half."""
+    images = np.zeros((len(noise), 8, 8, 4), "uint8") + np.uint8([255, 0, 0, 0])
+    for image, (value,) in zip(images, noise, strict=True):
+        image[slice(0, 4) if np.sin(20 * value) > 0 else slice(4, 8)] = 255
+    return images
+
+
+def test_alpha_comes_back_in_folders_and_grids(tmp_path):
+    model = painter(icons, (8, 8, 4))
+    for name in ("files", "grid.png"):
+        runs.write_samples(model, tmp_path / name, 3)
+    expected, grid = icons(np.arange(3)[:, None]), np.array(Image.open(tmp_path / "grid.png"))
+    for index, cell in enumerate([grid[:8, :8], grid[:8, 9:], grid[9:, :8]]):
+        np.testing.assert_array_equal(Image.open(tmp_path / f"files/{index}.png"), expected[index])
+        np.testing.assert_array_equal(cell, expected[index])
+    assert not grid[8:, 8:, 3].any()
+
+
+def test_an_animation_shows_white_icons_without_trails_or_hidden_colours(tmp_path):
+    runs.write_interpolation(painter(icons, (8, 8, 4)), tmp_path / "walk.gif", 1, seed=0)
+    animation = Image.open(tmp_path / "walk.gif")
+    assert (animation.n_frames, animation.info["loop"], animation.info["duration"]) == (60, 0, 80)
+    frames = np.stack([frame.convert("RGB") for frame in ImageSequence.Iterator(animation)])
+    white = (frames == 255).all(axis=-1)
+    assert set(white.mean(axis=(1, 2))) == {0.5} and white.any(axis=0).all()
+    assert set(np.unique(frames[~white])) == {144, 176}
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_an_animation_holds_the_generated_pixels(tmp_path, channels):
+    drawn = []
+
+    def draw(noise):
+        drawn.append(tiny.images(1, (8, 8, channels), seed=len(drawn)))
+        return drawn[-1]
+
+    runs.write_interpolation(painter(draw, (8, 8, channels)), tmp_path / "walk.gif", 1)
+    frames = [f.convert("RGB") for f in ImageSequence.Iterator(Image.open(tmp_path / "walk.gif"))]
+    np.testing.assert_array_equal(frames, np.concatenate(drawn).repeat(3 // channels, axis=-1))
+
+
+def test_images_without_a_range_share_one_scale(tmp_path):
+    def draw(noise):
+        return np.float32([[[0.5, 1], [1, 1 if noise[0, 0] else -1]]])
+
+    runs.write_samples(painter(draw, (2, 2), None), tmp_path, 2)
+    assert [Image.open(tmp_path / f"{i}.png").getpixel((0, 0)) for i in range(2)] == [191, 191]
+
+
+def test_large_images_are_written_in_flat_memory(tmp_path, monkeypatch):
+    model = painter(lambda z: np.full((len(z), 512, 512, 4), 9, "uint8"), (512, 512, 4))
+    runs.write_samples(model, tmp_path / "warm.png", 1)
+    tracemalloc.start()
+    for name in ("files", "a.npy", "grid.png"):
+        runs.write_samples(model, tmp_path / name, 25)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20 * 2**20  # The samples alone take 25 MiB.
+    with pytest.raises(ValueError, match="at most 338 samples"):
+        runs.write_samples(model, tmp_path / "large.png", 1000)
+
+    frames, alive, new = [], [], Image.new
+
+    def watched(*arguments):
+        alive.append(sum(frame() is not None for frame in frames))
+        frames.append(weakref.ref(image := new(*arguments)))
+        return image
+
+    monkeypatch.setattr(Image, "new", watched)
+    runs.write_interpolation(painter(lambda z: icons(z)[..., :3], (8, 8, 3)), tmp_path / "a.gif")
+    assert len(frames) >= 60 and max(alive) < 10

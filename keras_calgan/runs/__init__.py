@@ -1,8 +1,8 @@
 """Training in a folder that holds everything, and that the same call resumes."""
 
 from keras_calgan.runs.folder import load_model
+from keras_calgan.runs.sample_files import write_interpolation, write_samples
 from keras_calgan.runs.settings import Settings
 from keras_calgan.runs.training import train
-from keras_calgan.runs.writing import write_interpolation, write_samples
 
 __all__ = ["Settings", "load_model", "train", "write_interpolation", "write_samples"]

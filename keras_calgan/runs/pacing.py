@@ -7,9 +7,11 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from typing import Any
+from types import FrameType
 
 import keras
+
+from keras_calgan.types import Logs
 
 _SHORTEST_STRETCH, _LONGEST_STRETCH = 15.0, 120.0
 
@@ -55,7 +57,7 @@ class Pacer(keras.callbacks.Callback):
         is_main = threading.current_thread() is threading.main_thread()
         numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
 
-        def note(number: int, frame: Any) -> None:
+        def note(number: int, frame: FrameType | None) -> None:
             self.signal = number
             signal.signal(number, before[signal.Signals(number)])
 
@@ -66,15 +68,16 @@ class Pacer(keras.callbacks.Callback):
             for number, handler in before.items():
                 signal.signal(number, handler)
 
-    def on_train_begin(self, logs: Any = None) -> None:
+    def on_train_begin(self, logs: Logs | None = None) -> None:
         # Checkpoints thin out as the run goes on, so that they stay a small part of its time.
         stretch = min(max(self.elapsed / 2, _SHORTEST_STRETCH), _LONGEST_STRETCH)
         self._pause_at = self.elapsed + (self._stretch or stretch)
 
-    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+    def on_train_batch_end(self, batch: int, logs: Logs | None = None) -> None:
         step = self.model.steps_done
         finished = self.finished = self.is_finished(step)
         if finished or self.signal or self.elapsed >= self._pause_at:
             self.model.stop_training = True
         done = self._bar.target if finished else step if self.steps else int(self.elapsed)
-        self._bar.update(done, [("divergence", logs["divergence"])], finalize=finished)
+        shown = [("divergence", logs["divergence"])] if logs else []
+        self._bar.update(done, shown, finalize=finished)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import hashlib
-from typing import Any
+from collections.abc import Sequence
 
 import keras
 import numpy as np
@@ -10,11 +10,18 @@ import numpy as np
 from keras_calgan.data.sources import ArraySource
 from keras_calgan.model import CalibratedGAN
 from keras_calgan.training import defaults
+from keras_calgan.types import Config, DataRange
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """The choices of a run. It resumes only with the same ones.
+    """The choices of a run. It resumes only with the same ones, apart from `learning_rate`.
+
+    Example:
+        ```python
+        settings = kc.runs.Settings(divergence="mkl", learning_rate=1e-4)
+        kc.runs.train("mixture", "run", settings, steps=10, calibrate=False)
+        ```
 
     Attributes:
         seed: Seeds everything.
@@ -26,7 +33,8 @@ class Settings:
         divergence: A name or a config, as in `compile`.
         objective: A name or a config, as in `compile`.
         discriminator_steps: As in `compile`.
-        learning_rate: Adam's rate for both players, or `None` for the default.
+        learning_rate: Adam's rate for both players, or `None` for the default. A resumed run
+            takes a new rate, and with `None` keeps its latest.
         penalties: Names or configs, as in `compile`.
         augmentation: A name or a config, as in `compile`.
         extractor: If set, the best checkpoint is the one with the lowest Frechet distance under
@@ -37,15 +45,21 @@ class Settings:
     image_size: int | tuple[int, int] | None = None
     batch_size: int | None = None
     conditional: bool = False
-    data_range: Any = "auto"
+    data_range: DataRange = "auto"
     architecture: str | None = None
-    divergence: Any = "rkl"
-    objective: Any = "calibrated"
+    divergence: str | Config = "rkl"
+    objective: str | Config = "calibrated"
     discriminator_steps: int = 1
     learning_rate: float | None = None
-    penalties: Any = "auto"
-    augmentation: Any = "auto"
+    penalties: str | Config | Sequence[str | Config] | None = "auto"
+    augmentation: str | Config | None = "auto"
     extractor: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.learning_rate is not None and not 0 < self.learning_rate < 1:
+            raise ValueError(
+                f"`learning_rate` must be between 0 and 1. Received: {self.learning_rate}"
+            )
 
     def new_model(self, data: ArraySource) -> CalibratedGAN:
         """Returns a compiled, untrained model for `data`."""
@@ -70,7 +84,16 @@ class Settings:
         model.fit(data, epochs=0, verbose=0)
         return model
 
-    def identity(self, data: ArraySource) -> dict[str, Any]:
+    def get_config(self) -> Config:
+        """The fields, in a form that JSON can hold."""
+        return {
+            name: keras.saving.serialize_keras_object(
+                list(value) if isinstance(value, tuple) else value
+            )
+            for name, value in vars(self).items()
+        }
+
+    def identity(self, data: ArraySource) -> Config:
         """What must match for a run to resume. The data may move, but not change."""
         digest = hashlib.sha256()
         for examples, labels in data.batches():
@@ -78,13 +101,7 @@ class Settings:
             digest.update(
                 repr(labels.tolist()).encode() if self.conditional and labels is not None else b""
             )
-        fields = {
-            name: keras.saving.serialize_keras_object(
-                list(value) if isinstance(value, tuple) else value
-            )
-            for name, value in vars(self).items()
-        }
-        shape = data.examples.shape
+        fields, shape = self.get_config(), data.examples.shape
         fields["batch_size"] = data.batch_size
         fields["image_size"] = list(shape[1:3]) if len(shape) > 2 else None
         return fields | {"data": f"{data.examples.dtype} {shape} {digest.hexdigest()[:16]}"}

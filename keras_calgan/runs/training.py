@@ -1,14 +1,14 @@
 """`train`: from a source of data to a finished run folder."""
 
 import math
-import os
 import signal
 import sys
-from typing import Any
+from pathlib import Path
 
 import numpy as np
+from keras import ops
 
-from keras_calgan import backend, callbacks
+from keras_calgan import backend, callbacks, files
 from keras_calgan.arguments import whole_number
 from keras_calgan.data import ArraySource, load
 from keras_calgan.data.sources import default_batch_size, is_image
@@ -18,15 +18,17 @@ from keras_calgan.pictures import is_picture
 from keras_calgan.runs.folder import RunFolder, load_model
 from keras_calgan.runs.logbook import Logbook
 from keras_calgan.runs.pacing import Pacer
+from keras_calgan.runs.record import Record
 from keras_calgan.runs.scoring import Scorer, scorer
 from keras_calgan.runs.settings import Settings
+from keras_calgan.types import Config, FilePath
 
 _HELD_OUT, _FEWEST_TO_HOLD_OUT = 20, 200
 
 
 def train(
-    source: Any,
-    out: str | os.PathLike[str],
+    source: FilePath | ArraySource,
+    out: FilePath,
     settings: Settings | None = None,
     *,
     steps: int | None = None,
@@ -39,6 +41,11 @@ def train(
 
     Ctrl-C and SIGTERM save a checkpoint before they take effect.
 
+    Example:
+        ```python
+        model = kc.runs.train("mixture", "run", steps=10, calibrate=False)
+        ```
+
     Args:
         source: What `data.load` takes, or what it returned.
         out: A new or empty folder, or this run's.
@@ -50,32 +57,31 @@ def train(
         verbose: Whether to show progress.
     """
     settings, folder = settings or Settings(), RunFolder(out)
-    if steps is not None:
-        whole_number("steps", steps)
-    if minutes is not None and (steps is not None or not 0 < minutes < math.inf):
-        raise ValueError(f"Give either `steps` or positive `minutes`. Received: minutes={minutes}")
-    data = source if isinstance(source, ArraySource) else load(source, settings.image_size)
-    batch_size = settings.batch_size or default_batch_size(data.examples.shape[1:])
-    data = ArraySource(data.examples, data.labels, data.class_names, batch_size)
-    if steps is None and minutes is None:
-        minutes = 10 if is_image(data.examples.shape[1:]) else 0.75
-    identity = settings.identity(data)
-    folder.check_same_run(identity)
-    training, held_out = _hold_out(data)
+    _check_budget(steps, minutes, checkpoint_seconds)
+    _check_apart(source, folder)
+    with folder.claimed():
+        record = Record.read(files.newest(folder.record)) if folder.has_progress else None
+        data = _load(source, settings, record)
+        if steps is None and minutes is None:
+            minutes = 10 if is_image(data.examples.shape[1:]) else 0.75
+        identity = settings.identity(data)
+        if record is not None:
+            record.check_same_run(identity, folder.path)
 
-    with backend.use_all_gpus():
-        # Bad data and missing weights are reported before anything is written.
-        model = load_model(folder.model) if folder.model.exists() else settings.new_model(data)
-        score = scorer(data, model, settings.extractor)
-        with folder.claimed():
-            if not folder.record.exists():
-                folder.write_record(identity, model)
-            logbook = Logbook(folder.path, model.steps_done)
+        with backend.use_all_gpus():
+            # Bad data and missing weights are reported before a new run writes anything.
+            model = settings.new_model(data) if record is None else folder.recover()
+            score = scorer(data, model, settings.extractor)
+            _update_record(record, identity, model, folder, verbose)
+            logbook = Logbook(folder, model.steps_done)
             pacer = Pacer(
                 steps, minutes and 60 * minutes, logbook.seconds, checkpoint_seconds, verbose
             )
-            with pacer.catching_signals():
-                _train_in_stretches(model, training, held_out, folder, logbook, pacer, score)
+            try:
+                with pacer.catching_signals():
+                    _train_in_stretches(model, data, folder, logbook, pacer, score)
+            except FloatingPointError as error:
+                raise FloatingPointError(f"{error} {_advice_on_nan(model, folder)}") from None
             if pacer.signal is not None:
                 _say(verbose, f"\nSaved step {model.steps_done}. Run the same again to resume.")
                 if pacer.signal == signal.SIGINT:
@@ -84,6 +90,68 @@ def train(
             elif calibrate and model.calibration_report is None:
                 _calibrate(model, data, folder, verbose)
     return model
+
+
+def _check_budget(steps: int | None, minutes: float | None, interval: float | None) -> None:
+    if steps is not None:
+        whole_number("steps", steps)
+    if minutes is not None and (steps is not None or not 0 < minutes < math.inf):
+        raise ValueError(f"Give either `steps` or positive `minutes`. Received: minutes={minutes}")
+    if interval is not None and not interval > 0:
+        raise ValueError(f"`checkpoint_seconds` must be positive. Received: {interval}")
+
+
+def _check_apart(source: FilePath | ArraySource, folder: RunFolder) -> None:
+    """A folder named like a data set would be read in its place, once it exists."""
+    if isinstance(source, ArraySource) or source == "mixture":
+        return
+    if Path(source).expanduser().resolve() == folder.path.resolve():
+        raise ValueError(f"{source} names both the data and the run. Choose another folder.")
+
+
+def _load(source: FilePath | ArraySource, settings: Settings, record: Record | None) -> ArraySource:
+    data = source if isinstance(source, ArraySource) else load(source, settings.image_size)
+    # A run keeps its batch size, even if the default has changed since it began.
+    default = (
+        record.settings["batch_size"] if record else default_batch_size(data.examples.shape[1:])
+    )
+    batch_size = whole_number("batch_size", settings.batch_size or default)
+    return ArraySource(data.examples, data.labels, data.class_names, batch_size)
+
+
+def _update_record(
+    record: Record | None, identity: Config, model: CalibratedGAN, folder: RunFolder, verbose: bool
+) -> None:
+    """Starts a new run's record, or gives a resumed model the rate that now holds."""
+    if record is None:
+        Record(identity).write(folder.record, model)
+        return
+    is_news = record.change_learning_rate(identity["learning_rate"], model.steps_done)
+    # Also after an earlier change, since the checkpoint may be from before it.
+    if record.learning_rate_changes:
+        model.optimizer.learning_rate = rate = record.settings["learning_rate"]
+        _say(verbose, f"Both players' learning rate is {rate:g} from step {model.steps_done}.")
+    if is_news:
+        record.write(folder.record, model)
+
+
+def _advice_on_nan(model: CalibratedGAN, folder: RunFolder) -> str:
+    players = (model.optimizer.generator, model.optimizer.discriminator)
+    rate = min(float(ops.convert_to_numpy(player.learning_rate)) for player in players)
+    again = f"Start this run again with a --learning-rate below {rate:.2g}."
+    if folder.has_progress:
+        return f"{again} It will resume; any other change needs a new folder."
+    return f"{again} It has no checkpoint yet, so any other setting may change too."
+
+
+class _Diagnostics(callbacks.Diagnostics):
+    """Says which of its advice a run can follow."""
+
+    def _warn(self, message: str) -> None:
+        super()._warn(
+            f"{message} This run can resume with another --learning-rate, for both players; any "
+            "other change needs a new folder. Its best checkpoint so far is best.keras."
+        )
 
 
 def _hold_out(data: ArraySource) -> tuple[ArraySource, ArraySource | None]:
@@ -97,7 +165,6 @@ def _hold_out(data: ArraySource) -> tuple[ArraySource, ArraySource | None]:
 def _train_in_stretches(
     model: CalibratedGAN,
     data: ArraySource,
-    held_out: ArraySource | None,
     folder: RunFolder,
     logbook: Logbook,
     pacer: Pacer,
@@ -105,29 +172,29 @@ def _train_in_stretches(
 ) -> None:
     if model.steps_done and pacer.is_finished(model.steps_done):
         return
+    best = math.inf
     # The file is scored afresh, since a crash can part it from any note of its score.
-    best = (
-        min(score(load_model(folder.best, compile=False)).values())
-        if folder.best.exists()
-        else math.inf
-    )
-    diagnostics = callbacks.Diagnostics(data, held_out)
-    samples = callbacks.Samples(
-        folder.path / "samples", real=None if is_picture(data.examples.shape[1:]) else data
-    )
+    if files.newest(folder.best).exists():
+        best = min(best, *score(load_model(folder.best, compile=False)).values())
+    data, held_out = _hold_out(data)
+    diagnostics = _Diagnostics(data, held_out)
+    samples = callbacks.Samples(real=None if is_picture(data.examples.shape[1:]) else data)
+    samples.set_model(model)
     while True:
         left = pacer.steps - model.steps_done if pacer.steps else sys.maxsize
-        history = model.fit(
-            data, steps_per_epoch=left, callbacks=[pacer, diagnostics, samples], verbose=0
-        )
+        history = model.fit(data, steps_per_epoch=left, callbacks=[pacer, diagnostics], verbose=0)
+        # Scoring fails on samples that are not finite, which keeps such a model off the disk.
         scores = score(model)
+        # The checkpoint comes first: no trouble with a log or a picture may cost any training.
+        folder.save(model)
+        if min(scores.values()) < best:
+            best = min(scores.values())
+            folder.copy(folder.model, folder.best)
         logs = {name: values[-1] for name, values in history.history.items()}
         logbook.add(model.steps_done, pacer.elapsed, logs | scores)
-        improved = min(scores.values()) < best
-        best = min(best, *scores.values())
-        folder.save(model, folder.model, *([folder.best] if improved else []))
-        samples.save(folder.path / "samples.png")
-        logbook.draw()
+        with folder.writing(folder.picture) as partial:
+            samples.figure().savefig(partial)
+        folder.copy(folder.picture, folder.picture_at(model.steps_done))
         if pacer.signal is not None or pacer.finished:
             return
 
@@ -145,7 +212,7 @@ def _calibrate(model: CalibratedGAN, data: ArraySource, folder: RunFolder, verbo
     except TooFewExamples as error:
         _say(verbose, f"Not calibrated, so samples cannot be refined. {error}")
         return
-    folder.save(model, folder.model)
+    folder.save(model)
     _say(
         verbose, f"It tells {report.accuracy:.0%} of held-out examples apart; 50% would be perfect."
     )
