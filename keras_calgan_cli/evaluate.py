@@ -1,13 +1,19 @@
 """`keras-calgan evaluate`: scores a run, or a set of samples, against real data."""
 
+from __future__ import annotations
+
 import argparse
 import contextlib
 import json
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from keras_calgan_cli import values
+
+if TYPE_CHECKING:
+    from keras_calgan import CalibratedGAN
+    from keras_calgan.evaluation import CopyingReport, Extractor, Result
 
 EXTRACTORS = ("auto", "inception", "inception_v3", "digits", "pixels", "identity")
 
@@ -43,20 +49,22 @@ def run(arguments: argparse.Namespace) -> None:
         print(result if copying is None else f"{result}\n\nCheck for copying\n{copying}")
 
 
-def _evaluate(arguments: argparse.Namespace) -> tuple[Any, Any]:
-    from keras_calgan import data, evaluation
+def _evaluate(arguments: argparse.Namespace) -> tuple[Result, CopyingReport | None]:
+    from keras_calgan import evaluation
 
-    def read(source: str) -> Any:
-        as_it_is = arguments.image_size is None or evaluation.holds_statistics(source)
-        return source if as_it_is else data.load(source, arguments.image_size)
-
+    real = arguments.real
+    if arguments.held_out and evaluation.holds_statistics(real):
+        raise ValueError("--held-out needs the training examples as --real, not their statistics.")
     model = _load_model(Path(arguments.generated).expanduser())
-    generated = read(arguments.generated) if model is None else model
-    real = read(arguments.real)
-    shared = {"data_range": arguments.data_range or "auto", "seed": arguments.seed}
+    generated = arguments.generated if model is None else model
+    shared = {
+        "data_range": arguments.data_range or "auto",
+        "image_size": arguments.image_size,
+        "seed": arguments.seed,
+    }
     copying = None
     if arguments.held_out:
-        copying = evaluation.check_copying(generated, real, read(arguments.held_out), **shared)
+        copying = evaluation.check_copying(generated, real, arguments.held_out, **shared)
     result = evaluation.evaluate(
         generated,
         real,
@@ -72,14 +80,14 @@ def _evaluate(arguments: argparse.Namespace) -> tuple[Any, Any]:
     return result, copying
 
 
-def _load_model(path: Path) -> Any:
+def _load_model(path: Path) -> CalibratedGAN | None:
     from keras_calgan import runs
 
     is_model = path.suffix == ".keras" or (path / "model.keras").is_file()
     return runs.load_model(path, compile=False) if is_model else None
 
 
-def _extractor(arguments: argparse.Namespace) -> Any:
+def _extractor(arguments: argparse.Namespace) -> Extractor | str:
     from keras_calgan import evaluation
 
     name = arguments.extractor

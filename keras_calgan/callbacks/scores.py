@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable
-from typing import Any
 
 import keras
 
 from keras_calgan.arguments import whole_number
-from keras_calgan.evaluation import Result, evaluate
-from keras_calgan.evaluation.extraction import probe
-from keras_calgan.evaluation.reference import Reference
+from keras_calgan.evaluation import Evaluator, Result, Statistics
+from keras_calgan.evaluation.comparison import parse_scores
+from keras_calgan.evaluation.example_sets import Scorable
+from keras_calgan.evaluation.extractors import ExtractorLike
 from keras_calgan.evaluation.scores.neighbors import NEIGHBOR_SCORES
-from keras_calgan.evaluation.scoring import Scoring, missing_logits, parse_scores
-from keras_calgan.evaluation.sides import Side
+from keras_calgan.types import DataRange, Logs
 
 
 class Scores(keras.callbacks.Callback):
@@ -25,21 +24,21 @@ class Scores(keras.callbacks.Callback):
 
     Example:
         ```python
-        scores = keras_calgan.callbacks.Scores(images, scores="sliced_wasserstein")
+        scores = kc.callbacks.Scores(points, scores="sliced_wasserstein", count=1000)
         stop = keras.callbacks.EarlyStopping("sliced_wasserstein", mode="min", patience=5)
-        model.fit(images, epochs=100, callbacks=[scores, stop])
+        model.fit(points, epochs=2, callbacks=[scores, stop])
         ```
 
     Args:
-        real: Real examples or their statistics, as in `evaluation.evaluate`.
-        extractor: As in `evaluation.evaluate`. `"pixels"` needs no weights.
+        real: Real examples or their statistics, as in `evaluation.Evaluator`.
+        extractor: As in `evaluation.Evaluator`. `"pixels"` needs no weights.
         scores: The names of the scores. By default those of `evaluate`, without the slower
             precision, recall, density and coverage.
         every: Scores every this many epochs, and after the first and the last. The epochs between
             repeat the latest scores.
         count: How many samples to score.
         real_count: The most real examples to use, or `None` for all.
-        data_range: As in `evaluation.evaluate`.
+        data_range: As in `evaluation.Evaluator`.
         seed: Seeds the samples.
 
     Attributes:
@@ -48,14 +47,14 @@ class Scores(keras.callbacks.Callback):
 
     def __init__(
         self,
-        real: Any,
-        extractor: Any = "auto",
+        real: Scorable | Statistics,
+        extractor: ExtractorLike = "auto",
         *,
         scores: str | Iterable[str] | None = None,
         every: int = 1,
         count: int = 5_000,
         real_count: int | None = 10_000,
-        data_range: Any = "auto",
+        data_range: DataRange = "auto",
         seed: int = 0,
     ) -> None:
         super().__init__()
@@ -63,49 +62,30 @@ class Scores(keras.callbacks.Callback):
         self.every, self.count = whole_number("every", every), whole_number("count", count, 2)
         self.real_count, self.data_range, self.seed = real_count, data_range, seed
         self.result: Result | None = None
-        self._prepared = False
+        self._evaluator: Evaluator | None = None
 
-    def on_train_begin(self, logs: dict[str, Any] | None = None) -> None:
+    def on_train_begin(self, logs: Logs | None = None) -> None:
         self.result = None
-        if not self._prepared:
-            self._prepare()
-
-    def _prepare(self) -> None:
-        samples = Side(self.model, "generated", self.count, self.seed, self.data_range)
+        # An extractor that is loaded under the model's strategy runs on all of its devices.
         strategy = getattr(self.model, "distribute_strategy", None)
         with strategy.scope() if strategy else contextlib.nullcontext():
-            reference = Reference(
+            self._evaluator = self._evaluator or Evaluator(
                 self.real,
-                samples,
                 self.extractor,
-                self.scores,
-                self.real_count,
-                self.seed,
-                self.data_range,
-            )
-        names = self.scores or [name for name in reference.names if name not in NEIGHBOR_SCORES]
-        _, logits = probe(reference.extractor, samples)
-        if logits is None and "classifier_score" in names:
-            if self.scores:
-                raise missing_logits(reference.extractor)
-            names.remove("classifier_score")
-        scoring = Scoring(names)
-        scoring.check(reference.extractor)
-        self._statistics = reference.statistics(scoring.parts, cache=True)
-        self.extractor, self._names, self._prepared = reference.extractor, scoring.names, True
-
-    def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
-        due = (epoch + 1) % self.every == 0 or epoch + 1 == (self.params or {}).get("epochs")
-        if due or self.result is None:
-            self.result = evaluate(
-                self.model,
-                self._statistics,
-                self.extractor,
-                scores=self._names,
+                scores=self.scores,
+                without=NEIGHBOR_SCORES,
                 count=self.count,
+                real_count=self.real_count,
                 data_range=self.data_range,
                 seed=self.seed,
             )
+            self._evaluator.prepare(self.model)
+
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
+        assert self._evaluator is not None
+        due = (epoch + 1) % self.every == 0 or epoch + 1 == (self.params or {}).get("epochs")
+        if due or self.result is None:
+            self.result = self._evaluator.score(self.model)
         # Every epoch gets the keys: `CSVLogger` fixes its columns at the first one, and
         # `ModelCheckpoint` cannot tell the best without its monitor.
         if logs is not None:

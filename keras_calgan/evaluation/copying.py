@@ -2,102 +2,298 @@
 
 from __future__ import annotations
 
-from typing import Any
+import dataclasses
+import json
+import math
+import tempfile
+from collections.abc import Callable
+from typing import IO
 
 import numpy as np
 
 from keras_calgan.arguments import whole_number
-from keras_calgan.evaluation.copying_report import CopyingReport
-from keras_calgan.evaluation.extraction import check_comparable, extract, extractor_for
-from keras_calgan.evaluation.extractors import Extractor
-from keras_calgan.evaluation.ranges import rescale
-from keras_calgan.evaluation.scores.checks import check_count
-from keras_calgan.evaluation.scores.neighbors import distance_tiles
-from keras_calgan.evaluation.sides import Side
+from keras_calgan.cache import cache_folder
+from keras_calgan.evaluation import extractors
+from keras_calgan.evaluation.alignment import align
+from keras_calgan.evaluation.column_scale import DESCRIPTION, ColumnScale
+from keras_calgan.evaluation.example_sets import ExampleSet, Scorable, Size, open_examples
+from keras_calgan.evaluation.extraction import (
+    column_scale,
+    default_extractor,
+    describe_resizes,
+    extract,
+    named_extractor,
+    outputs,
+    rescale,
+)
+from keras_calgan.evaluation.extractors import Extractor, ExtractorLike
+from keras_calgan.evaluation.result import table
+from keras_calgan.evaluation.scores.base import check_count
+from keras_calgan.evaluation.scores.neighbors import center_of, distance_tiles, keep_nearest
+from keras_calgan.types import Config, DataRange, Range
+
+# The nearest training example is set against the one at this rank.
+NEIGHBORS = 10
+CLOSE_QUANTILE = 0.01
+SIGNIFICANCE = 1e-3
+# A held-out example duplicates a training one if its ratio is below this share of a usual one.
+DUPLICATE_SHARE = 0.2
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class CopyingReport:
+    """How near samples lie to the training data, beside how near unseen real examples lie.
+
+    Example:
+        ```python
+        report = kc.evaluation.check_copying(images[:50], images[:100], images[100:])
+        print(report.suspicious, report.close_share, report.distances[:3])
+        ```
+
+    Attributes:
+        samples: The samples that are nearest to a training example, closest first.
+        neighbors: That training example for each of them.
+        data_range: The range of both, if they are images.
+        distances: Every sample's distance to its nearest training example, in rising order.
+        held_out_distances: The same for the held-out examples.
+        ratios: Every sample's distance to its nearest training example, over that to its tenth
+            nearest, in rising order. A copy is near one example; a blurry sample is near many.
+        held_out_ratios: The same for the held-out examples.
+        protocol: The extractor and the counts.
+    """
+
+    samples: np.ndarray
+    neighbors: np.ndarray
+    data_range: Range | None
+    distances: np.ndarray
+    held_out_distances: np.ndarray
+    ratios: np.ndarray
+    held_out_ratios: np.ndarray
+    protocol: Config
+
+    @property
+    def close_share(self) -> float:
+        """The share of samples as close as the closest 1% of new held-out examples."""
+        return float(np.mean(self.ratios <= self._threshold))
+
+    @property
+    def held_out_close_share(self) -> float:
+        """The share of held-out examples that are as close, which an honest generator matches."""
+        return float(np.mean(self.held_out_ratios <= self._threshold))
+
+    @property
+    def suspicious(self) -> bool:
+        """Whether more samples are that close than chance explains, at the 0.1% level."""
+        sides = self.ratios, self.held_out_ratios
+        close = [int(np.sum(ratios <= self._threshold)) for ratios in sides]
+        return _is_significant(close, [len(ratios) for ratios in sides])
+
+    @property
+    def _threshold(self) -> float:
+        # Duplicates would draw the threshold down to 0, where any noise hides a copy.
+        ratios = self.held_out_ratios[self.held_out_ratios > 0]
+        if not len(ratios):
+            return 0.0
+        novel = ratios[ratios >= DUPLICATE_SHARE * np.quantile(ratios, 0.9)]
+        return float(np.quantile(novel, CLOSE_QUANTILE))
+
+    def to_dict(self) -> Config:
+        return {
+            "median_distance": float(np.median(self.distances)),
+            "held_out_median_distance": float(np.median(self.held_out_distances)),
+            "close_share": self.close_share,
+            "held_out_close_share": self.held_out_close_share,
+            "suspicious": self.suspicious,
+            "protocol": self.protocol,
+        }
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), indent=2)
+
+    def __repr__(self) -> str:
+        summary = self.to_dict()
+        protocol = {k: v for k, v in summary.pop("protocol").items() if v is not None}
+        return table(
+            {k: v if isinstance(v, bool) else f"{v:.5g}" for k, v in summary.items()}, protocol
+        )
 
 
 def check_copying(
-    generated: Any,
-    training: Any,
-    held_out: Any,
-    extractor: Any = "auto",
+    generated: Scorable,
+    training: Scorable,
+    held_out: Scorable,
+    extractor: ExtractorLike = "auto",
     *,
     count: int = 1000,
     pairs: int = 16,
-    data_range: Any = "auto",
+    data_range: DataRange = "auto",
+    image_size: int | Size | None = None,
     seed: int = 0,
 ) -> CopyingReport:
     """Finds the nearest training example of samples, and of real examples that were held out.
 
-    Passing this check is no privacy guarantee.
+    Images are also looked up in a mirror. Passing this check is no privacy guarantee.
+
+    Example:
+        ```python
+        report = kc.evaluation.check_copying(images[:50, :, ::-1], images[:100], images[100:])
+        assert report.suspicious
+        ```
 
     Args:
         generated: A `CalibratedGAN`, an array, a dataset, or a source that `data.load` takes.
-        training: All of the training data. It is read once, a batch at a time.
+        training: All of the training data. It is read a batch at a time.
         held_out: Real examples that the generator never saw.
-        extractor: Where distances are measured. `"auto"` uses pixels, or the vectors themselves.
+        extractor: Where distances are measured. `"auto"` uses pixels, or the vectors themselves
+            with their columns on one scale.
         count: The most samples, and the most held-out examples, to look up.
         pairs: How many of the closest pairs to keep, for `plots.closest_pairs`.
-        data_range: As in `evaluate`.
+        data_range: As in `Evaluator`.
+        image_size: As in `Evaluator`.
         seed: Seeds the samples and the choice of examples.
     """
     whole_number("pairs", pairs)
-    fake = Side(generated, "generated", count, seed, data_range)
-    train = Side(training, "training", None, seed, data_range, other=fake)
-    unseen = Side(
-        held_out, "held-out", count, seed, data_range, other=fake if fake.model else train
-    )
-    network = extractor_for(extractor, train, weightless=True)
-    for side in (fake, unseen):
-        side.borrow_range(train.data_range)
-        check_comparable(network, side, train.shape, train.data_range)
-    samples, fake_features = _read(network, fake)
-    _, unseen_features = _read(network, unseen)
-    distances, neighbors, size = _nearest(
-        np.concatenate([fake_features, unseen_features]), network, train
-    )
-    distances, held_out_distances = np.split(distances, [len(samples)])
-    closest = np.argsort(distances, kind="stable")[:pairs]
-    samples, neighbors = samples[closest].reshape(-1, *train.shape), neighbors[closest]
+    fake = open_examples(generated, "generated", count, seed)
+    train = open_examples(training, "training", None, seed)
+    unseen = open_examples(held_out, "held-out", count, seed)
+    network = named_extractor(extractor)
+    align(train, [fake, unseen], network, data_range, image_size)
+    network = network or extractors.get(default_extractor(train, weightless=True))
+    columns = column_scale(network, train)
+
+    # Large samples wait on disk until it is known which of them to show.
+    with tempfile.TemporaryFile(dir=cache_folder()) as file:
+        fake_views = _views(network, columns, fake, lambda batch: file.write(batch.tobytes()))
+        unseen_views = _views(network, columns, unseen, lambda batch: 0)
+        counts = [len(fake_views), len(unseen_views)]
+        if not _is_significant([counts[0], 1], counts):
+            raise ValueError(
+                f"With {counts[0]} samples and {counts[1]} held-out examples, not even a generator "
+                "that only copies would stand out from chance. Give at least 8 of each."
+            )
+        search = _Search(np.concatenate([fake_views, unseen_views]), counts[0], pairs)
+        for examples, features, _ in extract(network, train, train.batches()):
+            search.add(examples, _scaled(features, columns))
+        samples = np.stack([_stored(file, fake, index) for index in search.closest])
+
+    check_count(search.size, train.name, minimum=2)
+    distances, ratios = (np.split(values, counts[:1]) for values in search.result())
+    if not ratios[1].any() and len(np.unique(unseen_views[:, 0], axis=0)) > 0.9 * counts[1]:
+        raise ValueError(
+            "Every held-out example is also in the training data, so copies would not stand out. "
+            "Hold out examples that the generator never saw."
+        )
     if fake.data_range and train.data_range and fake.data_range != train.data_range:
         samples = rescale(samples, fake.data_range, train.data_range)
-    counts = {
-        "generated_count": len(distances),
-        "held_out_count": len(held_out_distances),
-        "training_count": size,
+    protocol = network.protocol() | {
+        "resize": describe_resizes(network, [fake, train, unseen]),
+        "columns": None if columns is None else DESCRIPTION,
+        "generated_count": counts[0],
+        "held_out_count": counts[1],
+        "training_count": search.size,
     }
     return CopyingReport(
-        samples,
-        neighbors,
+        samples.reshape(-1, *train.shape),
+        np.stack(list(search.closest.values())),
         train.data_range,
-        np.sort(distances),
-        np.sort(held_out_distances),
-        network.protocol() | counts,
+        np.sort(distances[0]),
+        np.sort(distances[1]),
+        np.sort(ratios[0]),
+        np.sort(ratios[1]),
+        protocol,
     )
 
 
-def _read(extractor: Extractor, side: Side) -> tuple[np.ndarray, np.ndarray]:
-    examples, features, _ = zip(*extract(extractor, side, side.batches()), strict=True)
-    check_count(sum(map(len, examples)), side.name, minimum=2)
-    return np.concatenate(examples), np.concatenate(features)
+def _is_significant(close: list[int], totals: list[int]) -> bool:
+    from scipy.stats import fisher_exact
+
+    counts = [[part, total - part] for part, total in zip(close, totals, strict=True)]
+    return bool(fisher_exact(counts, alternative="greater").pvalue < SIGNIFICANCE)
 
 
-def _nearest(
-    queries: np.ndarray, extractor: Extractor, side: Side
-) -> tuple[np.ndarray, np.ndarray, int]:
-    """Returns each query's distance to its nearest example, that example, and the side's size."""
-    least = np.full(len(queries), np.inf)
-    found, found_features = (
-        np.empty((len(queries), *side.shape), side.dtype),
-        np.empty(queries.shape),
-    )
-    size = 0
+def _scaled(features: np.ndarray, columns: ColumnScale | None) -> np.ndarray:
+    # A constant column cannot say which example was copied, and noise in it would hide a copy.
+    return features if columns is None else columns(features) * (columns.spread > 0)
+
+
+def _views(
+    extractor: Extractor,
+    columns: ColumnScale | None,
+    side: ExampleSet,
+    store: Callable[[np.ndarray], int],
+) -> np.ndarray:
+    """Returns features of shape `(examples, views, width)`. An image's second view is mirrored."""
+    views = []
     for examples, features, _ in extract(extractor, side, side.batches()):
-        size += len(examples)
-        for rows, columns, tile in distance_tiles(queries, features):
-            better = np.flatnonzero(tile.min(axis=1) < least[rows])
-            query, winner = rows.start + better, columns.start + tile[better].argmin(axis=1)
-            least[query] = tile[better].min(axis=1)
-            found[query], found_features[query] = examples[winner], features[winner]
-    # Measured again directly, so that an exact copy is at exactly 0.
-    return np.linalg.norm(queries - found_features, axis=1), found, size
+        store(examples.astype(side.dtype, copy=False))
+        if side.is_image:
+            mirrored, _ = outputs(extractor, side, examples[:, :, ::-1].copy())
+            views.append(np.stack([features, mirrored], axis=1))
+        else:
+            views.append(_scaled(features, columns)[:, None])
+    return np.concatenate(views)
+
+
+def _stored(file: IO[bytes], side: ExampleSet, index: int) -> np.ndarray:
+    size = math.prod(side.shape) * side.dtype.itemsize
+    file.seek(index * size)
+    return np.frombuffer(file.read(size), side.dtype)
+
+
+class _Search:
+    """Follows each query's nearest training examples, as those pass by a batch at a time.
+
+    Attributes:
+        size: The number of training examples so far.
+        closest: The nearest training example of the `pairs` closest samples, by the sample's index.
+    """
+
+    def __init__(self, views: np.ndarray, samples: int, pairs: int) -> None:
+        self._queries, self._views = views.reshape(-1, views.shape[2]), views.shape[1]
+        self._samples, self._pairs = samples, pairs
+        self._center = center_of(self._queries, self._queries)
+        self._least = np.full(len(self._queries), np.inf)
+        self._nearest = np.full((len(self._queries), NEIGHBORS), np.inf)
+        self._seen: set[int] = set()
+        self.size = 0
+        self.closest: dict[int, np.ndarray] = {}
+
+    def add(self, examples: np.ndarray, features: np.ndarray) -> None:
+        self.size += len(examples)
+        # An example counts once: its repeats would make a copy of it seem near to many.
+        rows_by_hash = {hash(row.tobytes()): index for index, row in enumerate(features)}
+        new = [index for key, index in rows_by_hash.items() if key not in self._seen]
+        self._seen.update(rows_by_hash)
+        examples, features = examples[new], features[new]
+        before = self._distances()
+        winners = np.zeros(len(self._queries), int)
+        for rows, columns, tile in distance_tiles(self._queries, features, self._center):
+            keep_nearest(self._nearest[rows], tile)
+            best = columns.start + tile.argmin(axis=1)
+            # Measured again directly, so that an exact copy is at exactly 0.
+            exact = np.linalg.norm(self._queries[rows] - features[best], axis=1)
+            better = exact < self._least[rows]
+            self._least[rows][better], winners[rows][better] = exact[better], best[better]
+        now = self._distances()
+        winners = winners[self._best_views()]
+        # Distances only fall, so a sample joins the closest only while its neighbour is at hand.
+        self.closest = {
+            index: examples[winners[index]].copy()
+            if now[index] < before[index]
+            else self.closest[index]
+            for index in np.argsort(now[: self._samples], kind="stable")[: self._pairs].tolist()
+        }
+
+    def result(self) -> tuple[np.ndarray, np.ndarray]:
+        """Returns each query's distance to its nearest example, and its ratio."""
+        nearest = self._nearest[self._best_views()]
+        further = np.sqrt(nearest.max(axis=1, where=np.isfinite(nearest), initial=0))
+        distances = self._distances()
+        return distances, distances / np.maximum(further, np.maximum(distances, 1e-300))
+
+    def _best_views(self) -> np.ndarray:
+        by_view = self._least.reshape(-1, self._views)
+        return np.arange(len(by_view)) * self._views + by_view.argmin(axis=1)
+
+    def _distances(self) -> np.ndarray:
+        return self._least[self._best_views()]

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
 
-from keras_calgan.evaluation.scores.score import Score
+from keras_calgan.evaluation.scores.base import Score
+from keras_calgan.types import Config
 
 
 class Result(Mapping[str, Score]):
@@ -14,6 +14,12 @@ class Result(Mapping[str, Score]):
 
     Its keys are the names that the extractor reports, such as `"fid"`. The general names, such as
     `"frechet_distance"`, can be looked up as well.
+
+    Example:
+        ```python
+        result = kc.evaluation.evaluate(points + 0.1, points)
+        print(result["precision"], result.protocol["real_count"], result.to_json())
+        ```
 
     Attributes:
         protocol: The extractor, weights, resize, sample counts and other settings.
@@ -24,7 +30,7 @@ class Result(Mapping[str, Score]):
         self,
         scores: Mapping[str, Score],
         reported_name: Callable[[str], str],
-        protocol: dict[str, Any],
+        protocol: Config,
         notes: Sequence[str] = (),
     ) -> None:
         self._general = dict(scores)
@@ -41,7 +47,7 @@ class Result(Mapping[str, Score]):
     def __len__(self) -> int:
         return len(self._reported)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Config:
         """Returns the scores, their standard errors, the protocol and the notes as plain values."""
         errors = {name: score.standard_error for name, score in self.items()}
         return {
@@ -61,7 +67,7 @@ class Result(Mapping[str, Score]):
         return "\n".join([table(scores, protocol), *self.notes])
 
 
-def table(*sections: Mapping[str, Any]) -> str:
+def table(*sections: Mapping[str, object]) -> str:
     """Lays out names and values in two columns, with a blank line between sections."""
     width = max(len(name) for section in sections for name in section)
     return "\n\n".join(

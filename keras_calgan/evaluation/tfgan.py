@@ -11,8 +11,11 @@ from types import ModuleType
 
 import numpy as np
 
+from keras_calgan.evaluation.extractors.devices import share_gpu_memory
+from keras_calgan.evaluation.scores.base import Score
 from keras_calgan.evaluation.scores.kernel import random_blocks
-from keras_calgan.evaluation.scores.score import Score
+
+__all__ = ["classifier_metrics"]
 
 PACKAGE = "tensorflow_gan"
 
@@ -23,10 +26,17 @@ def classifier_metrics() -> ModuleType:
 
     `import tensorflow_gan` fails since TensorFlow 2.16, because the package's `__init__` files
     import `tf.estimator`. Empty packages take their place while this one module is imported.
+
+    Example:
+        ```python
+        metrics = kc.evaluation.tfgan.classifier_metrics()
+        metrics.classifier_score_from_logits(100 * np.eye(10))
+        ```
     """
     spec = importlib.util.find_spec(PACKAGE)
     if spec is None or spec.origin is None:
         raise ValueError("TF-GAN is not installed. Run: pip install 'keras-calgan[tfgan]'")
+    share_gpu_memory()
     site_packages = Path(spec.origin).parent.parent
     before = set(sys.modules)
     try:

@@ -2,36 +2,25 @@
 
 from collections.abc import Callable
 
-from keras_calgan import callbacks
 from keras_calgan.data import ArraySource
+from keras_calgan.evaluation import Evaluator
 from keras_calgan.model import CalibratedGAN
-from keras_calgan.pictures import is_picture
+from keras_calgan.types import Logs
 
-Scorer = Callable[[CalibratedGAN], dict[str, float]]
+Scorer = Callable[[CalibratedGAN], Logs]
 _SCORED_EXAMPLES = 1000
 
 
 def scorer(data: ArraySource, model: CalibratedGAN, extractor: str | None) -> Scorer:
     """Returns a function that gives one score, lower for better. It loads any weights now."""
-    assert model.units is not None
-    pictured = is_picture(model.units.shape) and model.units.data_range is not None
-    name = "frechet_distance" if extractor else "sliced_wasserstein"
-    extractor = extractor or ("pixels" if pictured else "identity")
-    scores = callbacks.Scores(
+    evaluator = Evaluator(
         data,
-        extractor,
-        scores=name,
+        extractor or "auto",
+        scores="frechet_distance" if extractor else "sliced_wasserstein",
         count=_SCORED_EXAMPLES,
-        real_count=min(data.size, 2 * _SCORED_EXAMPLES),
-        data_range=model.units.data_range if pictured else None,
+        real_count=2 * _SCORED_EXAMPLES,
+        # The model was trained on this very data, so its range is the data's too.
+        data_range=model.units.data_range if model.units else "auto",
     )
-    scores.set_model(model)
-    scores.on_train_begin()
-
-    def score(candidate: CalibratedGAN) -> dict[str, float]:
-        logs: dict[str, float] = {}
-        scores.set_model(candidate)
-        scores.on_epoch_end(0, logs)
-        return logs
-
-    return score
+    evaluator.prepare(model)
+    return lambda candidate: evaluator.score(candidate).to_dict()["scores"]

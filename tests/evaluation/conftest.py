@@ -38,7 +38,7 @@ def make_gan():
     """Builds and compiles a tiny model of 8x8 RGB images."""
     import keras_calgan as kc
 
-    def make():
+    def make(**options):
         keras.utils.set_random_seed(0)
         layers = keras.layers
         generator = keras.Sequential(
@@ -47,7 +47,7 @@ def make_gan():
         discriminator = keras.Sequential(
             [keras.Input((8, 8, 3)), layers.Flatten(), layers.Dense(1)]
         )
-        model = kc.CalibratedGAN(generator, discriminator, seed=0)
+        model = kc.CalibratedGAN(generator, discriminator, seed=0, **options)
         model.compile()
         return model
 

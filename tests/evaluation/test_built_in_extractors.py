@@ -3,8 +3,10 @@
 import functools
 import http.server
 import io
+import sys
 import tarfile
 import threading
+from unittest import mock
 
 import keras
 import numpy as np
@@ -65,8 +67,8 @@ def test_inception_gets_tf1_resizing_and_scaling(saved_model, make_images):
     top_row = np.interp(np.arange(299) * 8 / 299, np.arange(8), images[1, 0, :, 0])
     np.testing.assert_allclose(features[1, :897:3], (top_row - 128) / 128, atol=1e-5)
     assert (features.shape, logits.shape) == ((2, 2048), (2, 1008))
-    with pytest.raises(ValueError, match="grey or RGB"):
-        evaluation.Inception(saved_model)(make_images(2, 0, (8, 8, 4)))
+    with pytest.raises(ValueError, match="grey, RGB or RGBA"):
+        evaluation.Inception(saved_model)(make_images(2, 0, (8, 8, 5)))
 
 
 @pytest.mark.parametrize("member", [None, "../../escaped", "readme.txt"])
@@ -135,7 +137,94 @@ def test_digits_without_mnist_say_how_to_supply_it(monkeypatch):
         evaluation.Digits()
 
 
-def test_pixels_average_large_images_down():
+def test_pixels_keep_the_mean_and_the_deviation_of_each_block():
     images = np.random.default_rng(0).random((2, 64, 96, 3), "float32")
-    expected = images.reshape(2, 32, 2, 32, 3, 3).mean(axis=(2, 4))
-    np.testing.assert_allclose(Pixels()(images)[0], expected.reshape(2, -1), rtol=1e-5)
+    blocks = images.reshape(2, 32, 2, 32, 3, 3)
+    deviations = np.sqrt(blocks.var(axis=(2, 4)).mean(axis=-1, keepdims=True))
+    expected = np.concatenate([blocks.mean(axis=(2, 4)), deviations], axis=-1)
+    np.testing.assert_allclose(Pixels()(images)[0], expected.reshape(2, -1), rtol=1e-4)
+
+
+def test_inception_unpacks_without_the_filters_of_newer_pythons(
+    saved_model, served_archive, monkeypatch
+):
+    with tarfile.open(served_archive, "w:gz") as archive:
+        archive.add(saved_model, ".")
+    # The signature of Python 3.11.2.
+    monkeypatch.setattr(tarfile.TarFile, "extractall", lambda self, path=".", members=None: None)
+    assert evaluation.Inception().weights == evaluation.Inception(saved_model).weights
+
+
+def test_a_download_that_breaks_off_is_one_error(saved_model, served_archive, monkeypatch):
+    import huggingface_hub
+
+    with tarfile.open(served_archive, "w:gz") as archive:
+        archive.add(saved_model, ".")
+    served_archive.write_bytes(served_archive.read_bytes()[:-200])
+
+    class RemoteProtocolError(Exception):
+        pass
+
+    broken = mock.Mock(side_effect=RemoteProtocolError("peer closed connection"))
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", broken)
+    monkeypatch.setattr(keras.datasets.mnist, "load_data", broken)
+    for name in ("inception", "inception_v3", "digits"):
+        with pytest.raises(OSError, match="^Could not download.*--(weights|mnist)"):
+            evaluation.extractors.get(name)
+
+
+def test_mu_and_sigma_are_real_statistics_for_inception(saved_model, tmp_path, make_images):
+    fake, real, path = make_images(9, 0), make_images(9, 1), tmp_path / "fid.npz"
+    extractor = evaluation.Inception(saved_model)
+    features = extractor(real)[0].astype("float64")
+    np.savez(path, mu=features.mean(axis=0), sigma=np.cov(features.T))
+    result = evaluation.evaluate(fake, path, extractor)
+    assert list(result) == ["fid", "inception_score"]
+    assert result["fid"] == pytest.approx(evaluation.evaluate(fake, real, extractor)["fid"])
+    with pytest.raises(ValueError, match="FID statistics of Inception"):
+        evaluation.evaluate(fake, path, "pixels")
+    np.savez(path, mu=np.zeros(64), sigma=np.eye(64))
+    with pytest.raises(ValueError, match="holds statistics, but not of Inception"):
+        evaluation.evaluate(fake, path)
+
+
+def test_inception_sees_white_icons_on_transparency(saved_model):
+    icons = np.full((2, 8, 8, 4), 255, "uint8")
+    icons[1, :, 4:, 3] = 0
+    features, _ = evaluation.Inception(saved_model)(icons)
+    assert np.abs(features[0] - features[1]).max() > 0.5
+    icons[1, :, 4:, :3] = 7
+    np.testing.assert_array_equal(evaluation.Inception(saved_model)(icons)[0], features)
+
+
+def precisions():
+    """Whether each loaded framework would multiply in full precision just now."""
+    found = {}
+    if tf := sys.modules.get("tensorflow"):
+        found["tensorflow"] = not tf.config.experimental.tensor_float_32_execution_enabled()
+    if jax := sys.modules.get("jax"):
+        found["jax"] = jax.config.jax_default_matmul_precision == "highest"
+    if torch := sys.modules.get("torch"):
+        kinds = torch.backends.cudnn.conv, torch.backends.cuda.matmul
+        found["torch"] = all(kind.fp32_precision == "ieee" for kind in kinds)
+    return found
+
+
+def test_tf32_is_off_while_extracting_and_only_then():
+    during = {}
+    evaluation.Extractor(lambda batch: during.update(precisions()) or batch)(np.ones((2, 2)))
+    assert keras.backend.backend() in during
+    assert all(during.values())
+    assert not any(precisions().values())
+
+
+@pytest.mark.parametrize("backend, calls", [("jax", 2), ("tensorflow", 0)])
+def test_tensorflow_leaves_gpu_memory_to_another_backend(saved_model, monkeypatch, backend, calls):
+    import tensorflow as tf
+
+    growth = mock.Mock(side_effect=[RuntimeError("already initialized"), None])
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: ["first", "second"])
+    monkeypatch.setattr(tf.config.experimental, "set_memory_growth", growth)
+    monkeypatch.setattr(keras.backend, "backend", lambda: backend)
+    evaluation.Inception(saved_model)
+    assert growth.call_args_list == [mock.call("first", True), mock.call("second", True)][:calls]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from keras_calgan.evaluation import check_copying
+from keras_calgan.evaluation import check_copying, compute_statistics
 
 
 def test_an_honest_generator_passes():
@@ -12,8 +12,11 @@ def test_an_honest_generator_passes():
     report = check_copying(samples[:500], training, held_out)
     assert not report.suspicious
     assert report.close_share < 0.04
-    np.testing.assert_allclose(report.distances, np.sort(cdist(samples[:500], training).min(1)))
-    gaps = np.linalg.norm(report.samples - report.neighbors, axis=1)
+    scale = compute_statistics(training).columns
+    distances = np.sort(cdist(scale(samples[:500]), scale(training)))
+    np.testing.assert_allclose(report.distances, np.sort(distances[:, 0]))
+    np.testing.assert_allclose(report.ratios, np.sort(distances[:, 0] / distances[:, 9]))
+    gaps = np.linalg.norm(scale(report.samples) - scale(report.neighbors), axis=1)
     np.testing.assert_allclose(gaps, report.distances[:16])
 
 
@@ -36,3 +39,61 @@ def test_exact_copies_lie_at_zero(make_images):
     report = check_copying(training[:20], training, make_images(20, 1))
     assert not report.distances.any()
     assert report.held_out_distances.min() > 1
+
+
+def jittered(images, levels):
+    noise = np.random.default_rng(0).integers(-levels, levels + 1, images.shape)
+    return (images + noise).clip(0, 255).astype("uint8")
+
+
+@pytest.mark.parametrize("leaked, levels", [(6, 0), (6, 1), (300, 1)])
+def test_duplicates_among_the_held_out_hide_no_copier(make_images, leaked, levels):
+    training, held_out = make_images(900, 0), make_images(500, 1)
+    held_out[:leaked] = jittered(training[:leaked], levels)
+    report = check_copying(jittered(training[-200:], 1 + levels), training, held_out)
+    assert report.suspicious
+    assert report.close_share == 1
+    assert not check_copying(make_images(200, 2), training, held_out).suspicious
+
+
+def test_repeats_in_the_training_data_hide_no_copier(make_images):
+    training = make_images(40, 0).repeat(20, axis=0)
+    assert check_copying(jittered(training[::20], 2), training, make_images(99, 1)).close_share == 1
+
+
+def test_mirrored_copies_are_caught_and_blurry_samples_are_not(make_images):
+    training, held_out = make_images(500, 0), make_images(200, 1)
+    assert not check_copying(training[:50, :, ::-1], training, held_out).distances.any()
+    blurry = make_images(200 * 16, 2).reshape(16, 200, 8, 8, 3).mean(axis=0).astype("uint8")
+    report = check_copying(blurry, training, held_out)
+    assert report.distances.max() < report.held_out_distances.min()
+    assert not report.suspicious
+
+
+def test_a_columns_unit_hides_no_copier():
+    random = np.random.default_rng(0)
+    training, held_out = random.normal(size=(2, 1000, 10))
+    for rows in (training, held_out):
+        rows[:, 0], rows[:, 9] = np.exp(12 + rows[:, 0] / 2), 7
+    training[:2, 1] = -999_999
+    samples = training[-300:].copy()
+    samples[:, [0, 9]] *= random.normal(1, 0.02, (300, 2))
+    report = check_copying(samples, training, held_out)
+    assert report.suspicious
+    assert report.close_share == 1
+    units = 10.0 ** np.arange(-5, 5)
+    other = check_copying(samples * units, training * units, held_out * units)
+    np.testing.assert_allclose(other.distances, report.distances)
+
+
+def test_honest_draws_of_few_values_are_not_copies():
+    assert not check_copying(*np.random.default_rng(0).integers(5, size=(3, 1000, 3))).suspicious
+
+
+def test_a_check_that_could_find_nothing_is_refused(make_images):
+    training = make_images(50, 0)
+    with pytest.raises(ValueError, match="at least 8 of each"):
+        check_copying(training[:4], training, make_images(4, 1))
+    assert check_copying(training[:8], training, make_images(8, 1)).suspicious
+    with pytest.raises(ValueError, match="Every held-out example is also in the training data"):
+        check_copying(training[:20], training, training[20:])

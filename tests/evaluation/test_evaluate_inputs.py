@@ -21,6 +21,9 @@ from keras_calgan.evaluation import evaluate
 def test_vectors_are_their_own_features():
     a, b = np.random.default_rng(0).normal(size=(2, 1500, 4))
     result = evaluate(a, b)
+    scale = evaluation.compute_statistics(b).columns
+    a, b = scale(a), scale(b)
+    np.testing.assert_allclose([b.mean(axis=0), b.std(axis=0) - 1], 0, atol=0.1)
     expected = evaluation.neighbor_scores(a, b) | {
         "frechet_distance": evaluation.frechet_distance(a, b),
         "kernel_distance": evaluation.kernel_distance(a, b),
@@ -130,8 +133,9 @@ def test_ambiguous_images_need_a_data_range():
     with pytest.raises(ValueError, match="real images.*data_range"):
         evaluate(a, b, "pixels")
     ranged = evaluate(a, b, "pixels", data_range=(-5, 5))["sliced_wasserstein"]
-    plain = evaluate(a, b, data_range=None)["sliced_wasserstein"]
+    plain = evaluation.sliced_wasserstein(a.reshape(20, -1), b.reshape(20, -1))
     assert ranged == pytest.approx(plain / 10, rel=1e-4)
+    assert evaluate(a, b, data_range=None) == evaluate(a.reshape(20, -1), b.reshape(20, -1))
 
 
 def test_dim_16_bit_samples_take_the_range_of_the_real_scans():
@@ -163,7 +167,7 @@ def test_mistakes_name_their_cause(make_images):
 
 
 TWO_DEVICES = """
-import keras, numpy as np
+import contextlib, keras, numpy as np
 if keras.backend.backend() == "tensorflow":
     import tensorflow as tf
     cpu = tf.config.list_physical_devices("CPU")[0]
@@ -181,11 +185,25 @@ with scope():
     np.testing.assert_allclose(features, a @ kernel, atol=1e-5)
     score = kc.evaluation.evaluate(a, b, network)["frechet_distance"]
 np.testing.assert_allclose(score, kc.evaluation.frechet_distance(a @ kernel, b @ kernel), 1e-3)
+
+with scope():
+    layers = keras.layers
+    generator = keras.Sequential([keras.Input((2,)), layers.Dense(3)])
+    model = kc.CalibratedGAN(generator, keras.Sequential([keras.Input((3,)), layers.Dense(1)]))
+    model.compile()
+# Keras' own distribution lasts only as long as its scope, and a strategy as long as its model.
+with contextlib.nullcontext() if keras.backend.backend() == "tensorflow" else scope():
+    for extractor in ("auto", network):
+        scores = kc.callbacks.Scores(b, extractor, count=33)
+        logs = model.fit(b[:64], callbacks=[scores], verbose=0).history
+        expected = kc.evaluation.evaluate(model.sample(33, seed=0), b, extractor)
+        np.testing.assert_allclose(logs["frechet_distance"], expected["frechet_distance"], 1e-5)
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(keras.backend.backend() == "torch", reason="PyTorch has no virtual devices")
-def test_two_devices_return_every_row_once_and_in_order():
+def test_two_devices_return_every_row_once_and_score_during_training():
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "2"}
     script = [sys.executable, "-c", TWO_DEVICES]
     done = subprocess.run(script, env=environment, capture_output=True, text=True)

@@ -160,3 +160,21 @@ def test_mode_scores_of_the_true_mixture_in_any_order():
 def test_mode_scores_of_a_collapsed_generator():
     samples = np.tile([mixture.centers()[0], [0, 0]], (100, 1))
     assert evaluation.mode_scores(samples) == {"covered_modes": 1, "realistic_ratio": 0.5}
+
+
+@pytest.mark.parametrize("width, dtype", [(3, "int64"), (7, "float64"), (300, "float32")])
+def test_ties_cost_a_faithful_set_nothing(width, dtype):
+    ratings = np.random.default_rng(0).integers(1, 6, (2, 2000, min(width, 7)))
+    ratings = ratings[..., np.arange(width) % (7 if width == 7 else 3)]
+    a, b = (ratings * (1 if dtype == "int64" else 0.1)).astype(dtype)
+    perfect = dict.fromkeys(neighbors.NEIGHBOR_SCORES, 1)
+    # In seven columns few rows repeat, so that a set's own rows add to its density.
+    assert evaluation.neighbor_scores(a, a) == pytest.approx(perfect, 0.2 if width == 7 else 0.01)
+    assert evaluation.neighbor_scores(a, b) == pytest.approx(perfect, abs=0.06)
+
+
+def test_ties_do_not_hide_missing_values():
+    real = np.random.default_rng(0).integers(1, 6, (2000, 3))
+    scores = evaluation.neighbor_scores(real[real[:, 0] < 3], real)
+    assert scores["precision"] == 1
+    assert scores["recall"] == scores["coverage"] == np.mean(real[:, 0] < 3)

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeAlias
 
+import keras
+
+from keras_calgan.evaluation.extractors.base import Extractor
+from keras_calgan.evaluation.extractors.devices import BatchFunction
 from keras_calgan.evaluation.extractors.digits import Digits
-from keras_calgan.evaluation.extractors.extractor import Extractor
 from keras_calgan.evaluation.extractors.inception import Inception
 from keras_calgan.evaluation.extractors.inception_v3 import InceptionV3
 from keras_calgan.evaluation.extractors.weightless import Identity, Pixels
 
 __all__ = ["Digits", "Extractor", "Identity", "Inception", "InceptionV3", "Pixels", "get"]
+
+ExtractorLike: TypeAlias = str | Extractor | keras.Model | BatchFunction
 
 BY_NAME: dict[str, Callable[[], Extractor]] = {
     "inception": Inception,
@@ -22,8 +27,14 @@ BY_NAME: dict[str, Callable[[], Extractor]] = {
 }
 
 
-def get(identifier: Any) -> Extractor:
-    """Returns the extractor for a name, a Keras model, a function or an `Extractor`."""
+def get(identifier: ExtractorLike) -> Extractor:
+    """Returns the extractor for a name, a Keras model, a function or an `Extractor`.
+
+    Example:
+        ```python
+        features, logits = kc.evaluation.extractors.get("pixels")(images / 255)
+        ```
+    """
     if isinstance(identifier, Extractor):
         return identifier
     if isinstance(identifier, str) and identifier in BY_NAME:

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import logging
-import os
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import keras
 import numpy as np
 from filelock import FileLock
+from keras import layers
 
 from keras_calgan.cache import cache_folder
-from keras_calgan.evaluation.extractors.digit_network import (
-    build_digit_network,
-    train_digit_network,
-)
-from keras_calgan.evaluation.extractors.extractor import ImageNetwork, digest
+from keras_calgan.evaluation.extractors.base import FLOAT, IMAGE, ImageNetwork, digest
 from keras_calgan.files import atomic_path
+from keras_calgan.types import FilePath
 
+EPOCHS = 6
+BATCH_SIZE = 64
+PEAK_LEARNING_RATE = 4e-3
+LARGEST_SHIFT = 1
 REQUIRED_ACCURACY = 0.99
 KEYS = ("x_train", "y_train", "x_test", "y_test")
 # Classifiers are cached under their data's digest, so only MNIST's can be found without a file.
@@ -32,6 +34,11 @@ HOW_TO_SUPPLY = (
 class Digits(ImageNetwork):
     """A classifier of MNIST digits with 128 features. Its first use trains and caches it.
 
+    Example:
+        ```py
+        kc.evaluation.evaluate(model, "mnist.npz", kc.evaluation.Digits(mnist="mnist.npz"))
+        ```
+
     Args:
         mnist: An .npz file with the keys `x_train`, `y_train`, `x_test` and `y_test`. By default
             MNIST comes from `keras.datasets`, unless a classifier for it is cached.
@@ -44,7 +51,7 @@ class Digits(ImageNetwork):
     resize = "bilinear, 28x28"
     channels = 1
 
-    def __init__(self, mnist: str | os.PathLike | None = None, batch_size: int = 256) -> None:
+    def __init__(self, mnist: FilePath | None = None, batch_size: int = 256) -> None:
         path = _cache_path(MNIST_DIGEST)
         if mnist is not None or not path.exists():
             path = _trained_on(_download() if mnist is None else _read(mnist))
@@ -70,7 +77,7 @@ def _download() -> list[np.ndarray]:
     return [*train, *test]
 
 
-def _read(path: str | os.PathLike) -> list[np.ndarray]:
+def _read(path: FilePath) -> list[np.ndarray]:
     saved = np.load(path)
     if not set(KEYS) <= set(getattr(saved, "files", ())):
         raise ValueError(f"{path} lacks some of MNIST's arrays. {HOW_TO_SUPPLY}")
@@ -111,3 +118,53 @@ def _train(path: Path, *arrays: np.ndarray) -> None:
         )
     with atomic_path(path) as temporary:
         np.savez(temporary, *network.get_weights(), accuracy=accuracy)
+
+
+def build_digit_network() -> keras.Model:
+    """Returns a model from grey images in 0..255 to 128 features and 10 logits."""
+    # Seeded one by one, since unseeded layers would draw from the user's random state.
+    first, second, third, fourth = (keras.initializers.GlorotUniform(seed) for seed in range(4))
+    images = keras.Input((None, None, 1), dtype="float32")
+    x = layers.Resizing(28, 28, **IMAGE)(images)
+    x = layers.Rescaling(1 / 255, **FLOAT)(x)
+    x = layers.Conv2D(32, 5, activation="relu", kernel_initializer=first, **IMAGE)(x)
+    x = layers.MaxPooling2D(**IMAGE)(x)
+    x = layers.Conv2D(64, 3, activation="relu", kernel_initializer=second, **IMAGE)(x)
+    x = layers.Flatten(**IMAGE)(layers.MaxPooling2D(**IMAGE)(x))
+    features = layers.Dense(128, activation="relu", kernel_initializer=third, **FLOAT)(x)
+    logits = layers.Dense(10, kernel_initializer=fourth, **FLOAT)(features)
+    return keras.Model(images, (features, logits), name="digits")
+
+
+def train_digit_network(images: np.ndarray, labels: np.ndarray) -> keras.Model:
+    """Trains a new network on uint8 images of shape `(examples, 28, 28)`."""
+    network = build_digit_network()
+    steps = EPOCHS * -(-len(images) // BATCH_SIZE)
+    warmup = steps // 10
+    schedule = keras.optimizers.schedules.CosineDecay(
+        0.0, steps - warmup, warmup_target=PEAK_LEARNING_RATE, warmup_steps=warmup
+    )
+    classifier = keras.Model(network.input, network.outputs[1])
+    classifier.compile(
+        keras.optimizers.Adam(schedule),
+        keras.losses.SparseCategoricalCrossentropy(from_logits=True, dtype="float32"),
+        auto_scale_loss=False,
+    )
+    for batch in _shifted_batches(images, labels):
+        classifier.train_on_batch(*batch)
+    return network
+
+
+def _shifted_batches(
+    images: np.ndarray, labels: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    random = np.random.default_rng(0)
+    margin = (LARGEST_SHIFT, LARGEST_SHIFT)
+    padded = np.pad(images, [(0, 0), margin, margin])
+    shifts = np.lib.stride_tricks.sliding_window_view(padded, (28, 28), axis=(1, 2))
+    for _ in range(EPOCHS):
+        order = random.permutation(len(images))
+        for start in range(0, len(order), BATCH_SIZE):
+            chosen = order.take(range(start, start + BATCH_SIZE), mode="wrap")
+            down, right = random.integers(shifts.shape[1], size=(2, BATCH_SIZE))
+            yield shifts[chosen, down, right, ..., None].astype("float32"), labels[chosen]

@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 import importlib.util
-import os
+import re
 import shutil
 import tarfile
 import tempfile
 import urllib.request
 from http.client import HTTPException
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from filelock import FileLock
 
 from keras_calgan.cache import cache_folder
-from keras_calgan.evaluation.extractors.extractor import ImageNetwork, digest
-from keras_calgan.evaluation.extractors.running import compile_tensorflow
+from keras_calgan.evaluation.extractors.base import ImageNetwork, digest
+from keras_calgan.evaluation.extractors.devices import compile_tensorflow, share_gpu_memory
+from keras_calgan.types import FilePath, Tensor
 
+# TF-GAN's own address. TensorFlow Hub redirects it to the model's place on Kaggle.
 URL = "https://tfhub.dev/tensorflow/tfgan/eval/inception/1?tf-hub-format=compressed"
 TIMEOUT_SECONDS = 30
+_SAVED_MODEL_FILE = re.compile(r"(\./)?(saved_model\.pb|(variables|assets)/\w[\w.-]*)")
 ALTERNATIVES = (
     "extractor='inception_v3' runs on every backend and extractor='pixels' needs no weights, but "
     "their scores do not compare with published ones."
@@ -29,6 +31,11 @@ ALTERNATIVES = (
 
 class Inception(ImageNetwork):
     """TF-GAN's Inception SavedModel. It needs TensorFlow installed, whatever Keras' backend is.
+
+    Example:
+        ```py
+        kc.evaluation.evaluate(image_model, images, kc.evaluation.Inception())["fid"]
+        ```
 
     Args:
         weights: A folder that holds the SavedModel. By default it is downloaded once from
@@ -43,7 +50,7 @@ class Inception(ImageNetwork):
         "classifier_score": "inception_score",
     }
 
-    def __init__(self, weights: str | os.PathLike | None = None, batch_size: int = 64) -> None:
+    def __init__(self, weights: FilePath | None = None, batch_size: int = 64) -> None:
         if importlib.util.find_spec("tensorflow") is None:
             raise ValueError(
                 f"The extractor 'inception' needs TensorFlow, which is missing. {ALTERNATIVES}"
@@ -56,9 +63,10 @@ class Inception(ImageNetwork):
                 f"Expected TF-GAN's Inception in {folder}, but found no saved_model.pb there. "
                 f"Unpack {URL} into that folder."
             )
+        share_gpu_memory()
         graph = tf.saved_model.load(str(folder))
 
-        def run(images: Any) -> Any:
+        def run(images: Tensor) -> tuple[Tensor, Tensor]:
             resized = tf.compat.v1.image.resize_bilinear(images, (299, 299))
             outputs = graph((resized - 128.0) / 128.0)
             if not isinstance(outputs, dict) or not {"pool_3", "logits"} <= set(outputs):
@@ -96,7 +104,13 @@ def _download(folder: Path) -> None:
         with response, archive.open("wb") as file:
             shutil.copyfileobj(response, file)
         with tarfile.open(archive) as members:
-            members.extractall(unpacked, filter="data")
+            # Chosen by name, since `extractall` has no safe filter before Python 3.11.4.
+            for member in members:
+                wanted = member.isfile() and _SAVED_MODEL_FILE.fullmatch(member.name)
+                if wanted and (contents := members.extractfile(member)):
+                    target = unpacked / member.name
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    target.write_bytes(contents.read())
         if not (unpacked / "saved_model.pb").is_file():
             raise OSError("the archive holds no saved_model.pb")
         unpacked.rename(folder)

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from keras_calgan.arguments import whole_number
-from keras_calgan.evaluation.scores.checks import as_features, check_count
-from keras_calgan.evaluation.scores.score import Score
+from keras_calgan.evaluation.scores.base import Score, as_features, check_count, rows_per_chunk
+from keras_calgan.types import TensorLike
 
 
 class RunningClassifierScore:
@@ -43,8 +41,13 @@ class RunningClassifierScore:
         return Score.mean_of(np.exp(marginal_entropy - self._entropy / self._sizes))
 
 
-def classifier_score(logits: Any, splits: int = 1, seed: int = 0) -> Score:
+def classifier_score(logits: TensorLike, splits: int = 1, seed: int = 0) -> Score:
     """Computes exp E[KL(p(y|x) || p(y))], between 1 and the number of classes. Higher is better.
+
+    Example:
+        ```python
+        kc.evaluation.classifier_score(100 * np.eye(10))  # ten sure, distinct classes: 10
+        ```
 
     Args:
         logits: A classifier's logits for generated examples, of shape `(examples, classes)`.
@@ -57,5 +60,8 @@ def classifier_score(logits: Any, splits: int = 1, seed: int = 0) -> Score:
         is `sqrt(splits - 1)` times that.
     """
     running = RunningClassifierScore(splits, seed)
-    running.update(as_features(logits, "generated", kind="logits"))
+    rows = as_features(logits, "generated", kind="logits")
+    step = rows_per_chunk(8 * max(rows.shape[1], splits))
+    for start in range(0, len(rows), step):
+        running.update(rows[start : start + step])
     return running.result()

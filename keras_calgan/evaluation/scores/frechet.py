@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from keras_calgan.evaluation.scores.checks import as_feature_pair
-from keras_calgan.evaluation.scores.score import Score
+from keras_calgan.evaluation.scores.base import Score, as_feature_pair
+from keras_calgan.types import TensorLike
 
 # Enough rows to outweigh the pass over the whole covariance that each update makes.
 ROWS_PER_UPDATE = 1024
+# A covariance of this width takes 0.5 GiB, and the distance needs several.
+WIDEST = 8192
 BIAS_NOTE = (
     "The Frechet distance is strongly biased upwards, because a side has no more examples than "
     "there are features. Use more examples, or the kernel distance, which is unbiased."
@@ -19,9 +21,9 @@ BIAS_NOTE = (
 
 
 class Gaussian(NamedTuple):
-    """The mean and unbiased covariance of `examples` feature vectors."""
+    """The mean and unbiased covariance of `examples` feature vectors, if that is known."""
 
-    examples: int
+    examples: int | None
     mean: np.ndarray
     covariance: np.ndarray
 
@@ -36,6 +38,11 @@ class RunningMoments:
         # SciPy's BLAS throughout: NumPy has a copy of its own, and their threads would compete.
         from scipy.linalg.blas import dsyrk
 
+        if features.shape[1] > WIDEST:
+            raise ValueError(
+                f"The Frechet distance takes at most {WIDEST:,} features, but received "
+                f"{features.shape[1]:,}. Use a narrower extractor, or other `scores`."
+            )
         if not self.count:
             # Sums are taken around the first batch's mean, so that large offsets do not cancel.
             self._origin = features.mean(axis=0, dtype="float64")
@@ -57,8 +64,19 @@ class RunningMoments:
         return Gaussian(self.count, self._origin + offset, covariance)
 
 
-def frechet_distance(generated: Any, real: Any) -> Score:
+def fit_gaussian(features: np.ndarray) -> Gaussian:
+    moments = RunningMoments()
+    moments.update(features)
+    return moments.result()
+
+
+def frechet_distance(generated: TensorLike, real: TensorLike) -> Score:
     """Computes the Frechet distance as TF-GAN defines it. Lower is better.
+
+    Example:
+        ```python
+        kc.evaluation.frechet_distance(points + 0.5, points)  # 0.5
+        ```
 
     Args:
         generated: Features of shape `(examples, width)`.
@@ -68,12 +86,7 @@ def frechet_distance(generated: Any, real: Any) -> Score:
         A float. If a side has no more examples than features, its `biased` attribute is set and
         a warning is issued.
     """
-    gaussians = []
-    for features in as_feature_pair(generated, real, minimum=2):
-        moments = RunningMoments()
-        moments.update(features)
-        gaussians.append(moments.result())
-    score = gaussian_distance(*gaussians)
+    score = gaussian_distance(*map(fit_gaussian, as_feature_pair(generated, real, minimum=2)))
     if score.biased:
         warnings.warn(BIAS_NOTE, stacklevel=2)
     return score
@@ -87,7 +100,7 @@ def gaussian_distance(first: Gaussian, second: Gaussian) -> Score:
         + np.trace(second.covariance)
         - 2 * _trace_of_root(first.covariance, second.covariance)
     )
-    biased = min(first.examples, second.examples) <= len(first.mean)
+    biased = any(side.examples and side.examples <= len(side.mean) for side in (first, second))
     return Score(max(distance, 0.0), biased=biased)
 
 

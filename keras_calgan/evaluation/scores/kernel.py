@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from keras_calgan.arguments import whole_number
-from keras_calgan.evaluation.scores.checks import as_feature_pair
-from keras_calgan.evaluation.scores.score import Score
+from keras_calgan.evaluation.scores.base import Score, as_feature_pair
+from keras_calgan.types import TensorLike
 
 MAX_BLOCK_SIZE = 1024
 ORDER_TEST_LEVEL = 1e-4
 
 
 def kernel_distance(
-    generated: Any,
-    real: Any,
+    generated: TensorLike,
+    real: TensorLike,
     max_block_size: int = MAX_BLOCK_SIZE,
     shuffle: bool | Literal["auto"] = "auto",
     seed: int = 0,
@@ -24,6 +24,11 @@ def kernel_distance(
     """Computes the kernel distance as TF-GAN defines it. Lower is better; it can be negative.
 
     The estimate is a mean over blocks of consecutive rows, so the rows must be in random order.
+
+    Example:
+        ```python
+        kc.evaluation.kernel_distance(points + 0.5, points)
+        ```
 
     Args:
         generated: Features of shape `(examples, width)`.

@@ -4,20 +4,32 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import keras
 import numpy as np
 
 from keras_calgan.arguments import whole_number
 from keras_calgan.data.sources import to_numpy
-from keras_calgan.evaluation.extractors.running import compile_model
+from keras_calgan.evaluation.extractors.devices import BatchFunction, compile_model, full_precision
 from keras_calgan.evaluation.scores.neighbors import NEIGHBOR_SCORES
-from keras_calgan.types import Range
+from keras_calgan.types import Config, Range, Shape, TensorLike
+
+# Explicit, so that a user's global precision and image layout do not change the features.
+FLOAT: Config = {"dtype": "float32"}
+IMAGE: Config = {"data_format": "channels_last", **FLOAT}
+# Transparent pictures are laid on a chequerboard, since any plain colour would hide some of them.
+BACKDROP_GREYS, BACKDROP_SQUARES = (96, 160), 8
 
 
 class Extractor:
     """Wraps a Keras model or a function that maps a batch of examples to features.
+
+    Example:
+        ```python
+        encoder = keras.Sequential([keras.Input((8, 8, 3)), keras.layers.Conv2D(2, 3, strides=2)])
+        extractor = kc.evaluation.Extractor(encoder, input_range=(-1, 1))
+        kc.evaluation.evaluate(images[:100], images[100:], extractor)
+        ```
 
     Args:
         network: A Keras model, or a function of a NumPy batch. It returns features, a pair
@@ -25,14 +37,7 @@ class Extractor:
         name: The name in results. Defaults to the network's.
         input_range: The `(low, high)` that images are mapped to first. With `None`, the network
             receives examples in their own units.
-        batch_size: The number of examples in one call.
-
-    Example:
-
-    ```python
-    extractor = kc.evaluation.Extractor(my_encoder, input_range=(-1, 1))
-    kc.evaluation.evaluate(model, images, extractor=extractor)
-    ```
+        batch_size: The most examples in one call. Large examples come in smaller batches.
     """
 
     resize = "none"
@@ -48,7 +53,7 @@ class Extractor:
 
     def __init__(
         self,
-        network: Any,
+        network: keras.Model | BatchFunction,
         name: str | None = None,
         input_range: Range | None = None,
         batch_size: int = 64,
@@ -75,7 +80,7 @@ class Extractor:
             return digest(self.network.get_weights())
         return None
 
-    def protocol(self) -> dict[str, Any]:
+    def protocol(self) -> Config:
         """Returns what two sets of features must share to be comparable."""
         return {
             "extractor": self.name,
@@ -93,7 +98,8 @@ class Extractor:
 
     def __call__(self, batch: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """Returns the features and, if there are any, the logits of a batch in `input_range`."""
-        outputs = self._run(self.prepare(batch))
+        with full_precision():
+            outputs = self._run(self.prepare(batch))
         if isinstance(outputs, Mapping) and "features" in outputs:
             features, logits = outputs["features"], outputs.get("logits")
         elif isinstance(outputs, tuple | list) and len(outputs) == 2:
@@ -109,7 +115,7 @@ class Extractor:
         count = len(batch)
         return self._rows(features, count), None if logits is None else self._rows(logits, count)
 
-    def _rows(self, output: Any, count: int) -> np.ndarray:
+    def _rows(self, output: TensorLike, count: int) -> np.ndarray:
         rows = to_numpy(output)
         if rows.shape[:1] != (count,):
             raise ValueError(
@@ -124,7 +130,9 @@ class ImageNetwork(Extractor):
 
     channels = 3
 
-    def __init__(self, network: Any, name: str, weights: str, batch_size: int) -> None:
+    def __init__(
+        self, network: keras.Model | BatchFunction, name: str, weights: str, batch_size: int
+    ) -> None:
         super().__init__(network, name, (0, 255), batch_size)
         self.prefix = f"{name}_"
         self._weights = weights
@@ -135,8 +143,10 @@ class ImageNetwork(Extractor):
 
     def prepare(self, batch: np.ndarray) -> np.ndarray:
         images = with_channels(batch)
+        if images.shape[-1] == 4 and self.channels == 3:
+            images = _on_backdrop(images)
         if images.shape[-1] not in (1, self.channels):
-            kinds = "grey" if self.channels == 1 else "grey or RGB"
+            kinds = "grey" if self.channels == 1 else "grey, RGB or RGBA"
             raise ValueError(
                 f"The extractor {self.name!r} reads {kinds} images, but received examples of "
                 f"shape {batch.shape[1:]}. Use extractor='pixels' or a network of your own."
@@ -146,7 +156,24 @@ class ImageNetwork(Extractor):
         return levels.repeat(self.channels // images.shape[-1], axis=-1)
 
 
+def _on_backdrop(images: np.ndarray) -> np.ndarray:
+    rows, columns = (np.arange(side) * BACKDROP_SQUARES // side for side in images.shape[1:3])
+    backdrop = np.array(BACKDROP_GREYS, "float32")[(rows[:, None] + columns) % 2, None]
+    levels = np.rint(images.astype("float32"))
+    return backdrop + (levels[..., :3] - backdrop) * (levels[..., 3:] / 255)
+
+
+def check_channels_last(shape: Shape) -> None:
+    if len(shape) == 3 and shape[0] <= 4 < min(shape[1:]):
+        raise ValueError(
+            f"Images of shape {shape} seem to have their channels first. Move them last, "
+            "with `numpy.moveaxis(images, 1, -1)`."
+        )
+
+
 def with_channels(images: np.ndarray) -> np.ndarray:
+    """Returns a batch as `(count, height, width, channels)`."""
+    check_channels_last(images.shape[1:])
     return images[..., None] if images.ndim == 3 else images
 
 
