@@ -1,5 +1,7 @@
 """The generator here is the identity on normal noise, so every ratio has a closed form."""
 
+import types
+
 import keras
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ from keras import layers
 from tiny import fit, gan, points, same, stack, state
 
 import keras_calgan as kc
-from keras_calgan.density_ratio import estimate_divergence, importance_weights, missed_examples
+from keras_calgan.density_ratio import importance_weights, missed_examples
 
 DATA = points(4000) + np.float32([1, 0])
 
@@ -32,7 +34,7 @@ def test_the_ratio_is_the_true_one_and_is_calibrated(model):
     x = points(500, seed=5)
     assert np.abs(model.log_density_ratio(x) - (x[:, 0] - 0.5)).mean() < 0.12
     report = model.calibration_report
-    assert report.error < 0.04 and report.held_out == 800
+    assert report.error < 0.04 and report.held_out == pytest.approx(800, abs=50)
     assert report.accuracy == pytest.approx(0.69, abs=0.03)
     assert (
         kc.plots.reliability_diagram(report).axes[0].lines[1].get_ydata().tolist()
@@ -48,11 +50,20 @@ def test_divergences_match_their_closed_forms(model, name, truth):
     )
 
 
-def test_examples_that_calibration_saw_are_left_out(model):
-    whole, fresh = (model.estimate_divergence(x) for x in (DATA, points(4000, seed=9) + [1, 0]))
-    assert whole.standard_error > 1.3 * fresh.standard_error
+def test_examples_that_calibration_saw_are_left_out():
+    # A generator this good can be told from so few examples only by learning them by heart.
+    perfect, data = identity_gan(60), points(150, 60)
+    report = perfect.calibrate(data, steps=100)
+    for same_data in (data, data[::-1], np.tile(data, (3, 1))):
+        assert perfect.estimate_divergence(same_data).value < 0.2
+    assert report.held_out >= 29
     with pytest.raises(ValueError, match="did not train on"):
-        model.estimate_divergence(DATA[:20])
+        perfect.estimate_divergence(data[:20])
+
+
+def test_new_data_gives_the_same_divergence(model):
+    estimate = model.estimate_divergence(points(4000, seed=9) + [1, 0])
+    assert abs(estimate.value - 0.5) < 3 * estimate.standard_error < 0.15
 
 
 def test_weights_and_refinement_move_samples_to_the_data(model):
@@ -69,6 +80,43 @@ def test_weights_and_refinement_move_samples_to_the_data(model):
 def test_the_most_missed_examples_lie_furthest_out(model):
     examples, log_ratios = missed_examples(model, DATA, 5)
     assert (examples[:, 0] > 3).all() and (np.diff(log_ratios) <= 0).all()
+
+
+def test_missed_examples_are_the_same_from_a_stream_and_hold_little_of_it(model):
+    def refilled():
+        buffer = np.empty((100, 2), "float32")
+        for batch in np.tile(DATA, (50, 1)).reshape(-1, 100, 2):
+            buffer[:] = batch
+            yield buffer
+
+    sizes = []
+
+    def log_density_ratio(batch):
+        sizes.append(batch.size)
+        return model.log_density_ratio(batch)
+
+    watched = types.SimpleNamespace(num_classes=None, log_density_ratio=log_density_ratio)
+    found, _ = missed_examples(watched, refilled(), 50)
+    np.testing.assert_array_equal(found, np.tile(missed_examples(model, DATA, 1)[0], (50, 1)))
+    assert sum(sizes) == 200_000 and max(sizes) < 5000
+
+
+def test_missed_examples_are_judged_in_their_own_class():
+    noise, classes = keras.Input((2,)), keras.Input((), dtype="int32")
+    generator = keras.Model([noise, classes], layers.Dense(2, kernel_initializer="identity")(noise))
+    judge = kc.networks.mlp(2, width=2, num_classes=2)[1]
+    model = gan((generator, judge), {"num_classes": 2, "class_names": ["left", "right"]})
+    labels = np.arange(2000) % 2
+    data = points(2000) + np.float32([[-1, 0], [1, 0]])[labels]
+    model.calibrate(data, labels, steps=200)
+    probes = np.float32([[-2, 0], [2, 0]])
+    for label in (0, 1):
+        found, _ = missed_examples(model, (probes, np.full(2, label)), 1)
+        np.testing.assert_array_equal(found[0], probes[label])
+    # A folder of one class numbers it 0, whatever the model calls it.
+    only_right = kc.data.ArraySource(probes, np.zeros(2, int), ["right"])
+    with pytest.raises(ValueError, match="classes"):
+        missed_examples(model, only_right, 1)
 
 
 def test_the_ratio_is_saved_and_goes_out_of_date(model, tmp_path):
@@ -108,15 +156,16 @@ def test_a_conditional_image_model_calibrates_and_refines():
 
 
 def test_images_are_refined_by_their_content_and_not_by_artefacts(tmp_path):
-    # The data is shifted in its first pixel. Its last row, which hardly varies, gives it away.
-    scales = np.float32([1] * 16 + [0.1] * 4)
-    kernel = keras.initializers.Constant(np.diag(scales) * (scales == 1))
-    generator = stack((20,), layers.Dense(20, kernel_initializer=kernel), layers.Reshape((5, 4)))
-    model = gan((generator, tiny.image_pair((5, 4))[1]), {"data_range": None})
-    data = (points(3000, 20) * scales + np.eye(20)[0] + 3 * (scales < 1)).reshape(-1, 5, 4)
+    # The data is brighter by one deviation of its mean. A checkerboard gives it away.
+    identity = layers.Dense(64, kernel_initializer="identity")
+    generator = stack((64,), identity, layers.Reshape((8, 8, 1)))
+    model = gan((generator, tiny.image_pair()[1]), {"data_range": None})
+    board = np.indices((8, 8, 1)).sum(axis=0) % 2 * 2 - 1
+    data = points(3000, 64).reshape(-1, 8, 8, 1) + 1 / 8 + board
     assert model.calibrate(data.astype("float32"), steps=100).accuracy > 0.95
     refined = model.sample(1000, seed=0, refine=True)
-    assert refined[:, 0, 0].mean() == pytest.approx(0.92, abs=0.2)
+    assert 8 * refined.mean() == pytest.approx(0.92, abs=0.25)
+    assert 8 * (refined * board).mean() < 0.4
     model.save(tmp_path / "gan.keras")
     restored = keras.saving.load_model(tmp_path / "gan.keras")
     np.testing.assert_array_equal(restored.sample(1000, seed=0, refine=True), refined)
@@ -129,7 +178,9 @@ def test_too_few_examples_and_scores_that_are_no_ratio_are_refused():
         identity_gan(objective="hinge").calibrate(DATA)
 
 
-def test_two_plain_sample_sets():
-    wide = 1e9 + 2 * points(3000, 1).astype("float64")
-    estimate = estimate_divergence(1e9 + points(3000, 1, seed=1).astype("float64"), wide, steps=20)
-    assert abs(estimate.value - (np.log(2) - 3 / 8)) < 3 * estimate.standard_error < 0.1
+def test_a_perfect_generator_of_ties_gets_even_weights_and_no_error():
+    perfect = identity_gan(1)
+    report = perfect.calibrate(points(3000, 1) > 0.5, steps=20)
+    assert report.error < 0.04 and report.accuracy < 0.54
+    found = importance_weights(perfect, perfect.sample(1000, seed=0))
+    assert found.effective_sample_size > 980

@@ -15,7 +15,6 @@ from keras_calgan.batching import BatchedFunction
 from keras_calgan.density_ratio import logistic
 from keras_calgan.density_ratio.examples import Examples, chunk_size
 from keras_calgan.networks import calling
-from keras_calgan.objectives import logistic_loss
 from keras_calgan.types import State, Tensor
 
 _STEPS_PER_ROUND = 20
@@ -147,10 +146,21 @@ class Classifier:
         first, second = np.triu_indices(rows.shape[1])
         return np.hstack([linear, linear[:, first] * linear[:, second]])
 
+    def _standardize(self, rows: Tensor) -> Tensor:
+        return (rows - ops.convert_to_tensor(self.center)) / ops.convert_to_tensor(self.spread)
+
+    def _usual_length(self, side: Examples, rng: np.random.Generator) -> float:
+        """The length past which a standardised example is an outlier: Tukey's outer fence."""
+        rows = side.choice(min(2000, chunk_size(side.shape)), rng).rows
+        lengths = np.linalg.norm((rows - self.center) / self.spread, axis=1)
+        low, high = np.quantile(lengths, [0.25, 0.75])
+        return max(1.0, float(high + 3 * (high - low)))
+
     def _network_logits(self, rows: Tensor, labels: Tensor | None) -> Tensor:
-        rows = (rows - ops.convert_to_tensor(self.center)) / ops.convert_to_tensor(self.spread)
         shape = self.network.inputs[0].shape[1:]
-        return calling.score(self.network, ops.reshape(rows, (-1, *shape)), labels)
+        return calling.score(
+            self.network, ops.reshape(self._standardize(rows), (-1, *shape)), labels
+        )
 
     @functools.cached_property
     def _score(self) -> BatchedFunction:
@@ -190,6 +200,7 @@ class Classifier:
         pairs = math.ceil(pairs / replicas.batch_divisor) * replicas.batch_divisor
         sizes = [size for size in range(1, _STEPS_PER_ROUND + 1) if _STEPS_PER_ROUND % size == 0]
         per_call = max((size for size in sizes if size * pairs <= room), default=1)
+        usual = max(self._usual_length(side, rng) for side in training)
 
         weights = self.network.trainable_weights
         rate = keras.optimizers.schedules.CosineDecay(3e-3 if light else 1e-3, steps)
@@ -200,11 +211,15 @@ class Classifier:
         def step(rows: Tensor, labels: Tensor | None) -> Tensor:
             rows = ops.reshape(replicas.shard(rows), (-1, rows.shape[-1]))
             labels = None if labels is None else replicas.shard(labels)
+            # The first layer's gradient is a multiple of the example, so a far one would leave its
+            # print there. A weight that is the same on both sides does not move the best ratio.
+            shares = (usual / ops.maximum(ops.norm(self._standardize(rows), axis=1), usual)) ** 2
 
             def loss() -> tuple[Tensor, tuple[()]]:
                 logits = ops.reshape(self._network_logits(rows, labels), (-1, 2))
+                terms = ops.softplus(logits * ops.convert_to_tensor([-1.0, 1.0], "float32"))
                 # Keras' optimizers add up the replicas' gradients.
-                return ops.mean(logistic_loss(logits[:, 0], logits[:, 1])) / replicas.count, ()
+                return ops.sum(shares * ops.reshape(terms, (-1,))) / pairs, ()
 
             gradients, _ = backend.discriminator_gradients(loss, weights, state)
             backend.apply_gradients(optimizer, gradients, weights)

@@ -89,7 +89,7 @@ def estimate_from_logits(
 
 
 @overload
-def estimate_divergence(
+def estimate_divergence(  # type: ignore[overload-overlap]  # A name is a sequence too.
     real: Data,
     generated: Data,
     divergence: DivergenceLike = "kl",

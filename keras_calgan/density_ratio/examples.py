@@ -69,7 +69,7 @@ Convert = Callable[[np.ndarray, np.ndarray | None], Batch]
 
 
 def _fitting(budget: int, shape: Shape) -> int:
-    return budget // (4 * math.prod(shape))
+    return budget // (4 * max(1, math.prod(shape)))
 
 
 def chunk_size(shape: Shape) -> int:

@@ -116,7 +116,7 @@ def _on_a_lattice(rows: np.ndarray, counts: np.ndarray) -> bool:
         # Continuous rows bring a new value to some column every time; lattice points do not.
         if len(shares) >= max(FEWEST_EXAMPLES, distinct / 2):
             return False
-        coincidence *= shares @ shares
+        coincidence *= float(shares @ shares)
     if distinct < FEWEST_EXAMPLES or coincidence * distinct > 0.1:
         return True
     # Columns that depend on each other coincide more than that, but never so evenly as copies.

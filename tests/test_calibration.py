@@ -1,0 +1,177 @@
+"""What a `Calibration` stores, and what it needs of memory and devices."""
+
+import json
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+import tiny
+from tiny import points
+
+from keras_calgan import backend, divergences
+from keras_calgan.density_ratio.calibration import Calibration, CalibrationReport
+from keras_calgan.density_ratio.examples import Examples
+from keras_calgan.density_ratio.format_1 import calibration_state
+from keras_calgan.density_ratio.splitting import HELD_OUT, TRAINING, Draws
+
+CASES = Path(__file__).with_name("calibration_cases.py")
+
+
+def noise(shape):
+    return lambda count, labels, rng: Examples(rng.standard_normal((count, *shape), "float32"))
+
+
+def calibrated(data, steps=20, **options):
+    """The calibration of `data` against standard normal noise."""
+    real = Examples(data.astype("float32"))
+    return Calibration.fit(real, noise(real.shape), None, 0, steps, 0, **options)
+
+
+def arrays(state):
+    if isinstance(state, np.ndarray):
+        yield state
+    elif isinstance(state, dict):
+        for value in state.values():
+            yield from arrays(value)
+
+
+def likeness(stored, examples):
+    """The highest correlation of an example with the start of any column of an array."""
+    size = examples[0].size
+    columns = [x[:size].reshape(size, -1).T for x in stored if x.ndim and len(x) >= size]
+    rows = np.concatenate(columns)
+    rows = rows[rows.std(axis=1) > 1e-6]
+    return np.abs(np.corrcoef(rows, examples.reshape(-1, size))[: len(rows), len(rows) :]).max()
+
+
+@pytest.fixture
+def small_pools(monkeypatch):
+    monkeypatch.setattr("keras_calgan.density_ratio.calibration.capacity", lambda shape: 2000)
+
+
+def with_unusual(shape, count, kinds, copies):
+    rng = np.random.default_rng(0)
+    unusual = 30 * rng.normal(size=(kinds, *shape))
+    usual = rng.normal(size=(count, *shape)) + 0.3
+    return np.concatenate([unusual.repeat(copies, axis=0), usual]).astype("float32"), unusual
+
+
+@pytest.mark.parametrize(("count", "kinds", "copies"), [(100, 3, 1), (48, 4, 3)])
+def test_no_stored_array_is_a_picture(count, kinds, copies):
+    data, unusual = with_unusual((16, 16, 1), count, kinds, copies)
+    calibration = calibrated(data)
+    assert TRAINING in Draws.of(Examples(data), True).parts(calibration.salt)[: kinds * copies]
+    assert likeness(arrays(calibration.get_state()), unusual) < 0.35
+
+
+def test_an_outlier_is_neither_in_the_scaling_nor_in_the_first_layer(small_pools):
+    data, unusual = with_unusual((200,), 100, 2, 1)
+    calibration = calibrated(data, steps=100)
+    assert TRAINING in Draws.of(Examples(data), False).parts(calibration.salt)[:2]
+    state = calibration.get_state()
+    assert likeness(arrays(state), unusual) < 0.35
+    assert likeness(arrays(state), np.abs(unusual)) < 0.35
+    # The saved seeds rebuild the weights as they started, and so show what training added.
+    classifier = state["ratio"]["classifier"]
+    start = keras.saving.deserialize_keras_object(classifier["network"])
+    first = next(layer for layer in start.layers if isinstance(layer, keras.layers.Dense))
+    added = classifier["weights"][first.name]["kernel"] - first.kernel.numpy()
+    assert likeness([added], unusual) < 0.55
+
+
+def test_the_state_has_names_and_lists_no_examples(small_pools):
+    data = points(300, 3) + 1
+    calibration = calibrated(data)
+    state = calibration.get_state()
+    assert {array.dtype.kind for array in arrays(state)} == {"f"}
+
+    def reordered(value):
+        if not isinstance(value, dict):
+            return value if isinstance(value, np.ndarray) else json.loads(json.dumps(value))
+        return {name: reordered(value[name]) for name in reversed(value)}
+
+    restored = Calibration.from_state(reordered(state))
+    np.testing.assert_array_equal(*(x.log_ratio(Examples(data)) for x in (calibration, restored)))
+    assert restored.report == calibration.report
+
+
+def test_a_calibration_of_format_1_gives_what_it_gave():
+    # Release 0.1 wrote this file. Never regenerate it.
+    then = np.load(CASES.with_name("fixtures") / "image_calibration_format_1.npz")
+    calibration = Calibration.from_state(calibration_state(then["saved"].tobytes()))
+    calibration, real = Calibration.from_state(calibration.get_state()), Examples(then["data"])
+    estimate = calibration.estimate(real, noise(real.shape), divergences.get("kl"), 0)
+    tiny.assert_close(
+        [calibration.log_ratio(real), calibration.refining_log_ratio(real), estimate.value],
+        [then["ratios"], then["refining"], then["estimate"][0]],
+        1e-3,
+    )
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_smallest_set_fills_every_part_in_any_order(seed):
+    data = points(50, seed=seed)
+    draws = Draws.of(Examples(data), False)
+    salt = draws.choose_salt(np.random.default_rng(seed))
+    parts = draws.parts(salt)
+    assert (np.bincount(parts) >= [34, 5, 10]).all()
+    np.testing.assert_array_equal(Draws.of(Examples(data[:9:-1]), False).parts(salt), parts[:9:-1])
+
+
+def test_saved_salts_keep_their_meaning():
+    parts = Draws.of(Examples(np.arange(20, dtype="float32")[:, None]), False).parts(7)
+    assert "".join(map(str, parts)) == "02000201001211000100"
+
+
+def test_coincidences_are_spread_over_the_parts_and_copies_are_not():
+    def held_out(rows):
+        return Draws.of(Examples(rows.astype("float32")), False).parts(0) == HELD_OUT
+
+    rng = np.random.default_rng(0)
+    zeros = np.concatenate([np.zeros((1000, 5)), points(2000, 5)])
+    assert held_out(zeros)[:1000].mean() == pytest.approx(0.2, abs=0.04)
+    ratings = rng.integers(1, 6, (3000, 2))
+    assert held_out(ratings)[(ratings == 1).all(axis=1)].mean() == pytest.approx(0.2, abs=0.1)
+    for rows in (points(100, 5), rng.integers(1, 6, (100, 30))):
+        copies = held_out(np.tile(rows, (10, 1))).reshape(10, 100)
+        assert (copies == copies[0]).all()
+
+
+def test_equal_chances_are_no_calibration_error():
+    report = CalibrationReport.measure(np.zeros(10), np.zeros(100))
+    assert report.error == pytest.approx(0) and report.observed == pytest.approx([0.5])
+
+
+def test_series_are_flat_vectors(small_pools):
+    series = points(1500, 6).reshape(-1, 3, 2) + np.eye(6)[0].reshape(3, 2)
+    calibration = calibrated(series, images=False)
+    assert calibration.coarse is None
+    found = calibration.refining_log_ratio(Examples(series.astype("float32")))
+    assert np.abs(found - (series[:, 0, 0] - 0.5)).mean() < 0.25
+
+
+@pytest.mark.parametrize("jit", [False, True])
+def test_xla_is_used_only_where_it_may_be(jit, small_pools, monkeypatch):
+    asked, compile_function = [], backend.compile_function
+
+    def watched(function, state, jit=False):
+        asked.append(jit)
+        return compile_function(function, state)
+
+    monkeypatch.setattr(backend, "compile_function", watched)
+    calibrated(points(100), jit=jit)
+    assert any(asked) == jit
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(tiny.BACKEND == "torch", reason="PyTorch trains on one device")
+def test_two_devices_calibrate_as_one_does(tmp_path):
+    tiny.python(CASES, "two_devices", tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="reads Linux's peak memory")
+@pytest.mark.parametrize("count", [60, 1060])
+def test_large_pictures_are_calibrated_within_3_gib(count):
+    assert int(tiny.python(CASES, "peak_bytes", count)) < 3 * 2**30
