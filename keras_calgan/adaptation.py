@@ -96,7 +96,7 @@ class Adaptation:
 
     def source(self, data: Data, labels: Labels | None, batch_size: int | None = None) -> Source:
         """Wraps data, knowing what one example looks like if the model does."""
-        shape = self.codec.shape if self.codec else self.players and self.players.example_shape
+        shape = self.output_codec.shape if self.players else None
         return as_source(data, batch_size, labels, shape)
 
     def check(self, source: Source, outputs: int = 1, brief: bool = True) -> CheckedData:
@@ -109,7 +109,9 @@ class Adaptation:
         codec.check(data)
         self.condition.encode(data.labels, source.class_names)
         default = (self.recipe and self.recipe.batch_size) or default_batch_size(data.shape)
-        return CheckedData(source, data, codec, data.batch_size if source.has_own_batches else default)
+        return CheckedData(
+            source, data, codec, data.batch_size if source.has_own_batches else default
+        )
 
     def encoded(self, data: Data, labels: Labels | None) -> Iterator[Batch]:
         """Checks data at once, then yields it in order, as the networks see it."""
@@ -117,7 +119,9 @@ class Adaptation:
         source, size = checked.source, 1 + _VALUES_PER_BATCH // math.prod(checked.survey.shape)
         if isinstance(source, ArraySource):
             source = source.in_batches_of(min(size, 4096))
-        return ((checked.codec.to_network(x), self.condition.encode(y)) for x, y in source.batches())
+        return (
+            (checked.codec.to_network(x), self.condition.encode(y)) for x, y in source.batches()
+        )
 
     def labelled_source(self, data: Data, labels: Labels | None) -> Source:
         """Like `source`, but labels that the model cannot use are an error."""
@@ -134,7 +138,7 @@ class Adaptation:
     def get_state(self) -> State:
         if self.codec is None:
             return {"codec": None}
-        kinds = {kind: name for name, kind in codecs.NAMES.items()}
+        kinds: dict[type, str] = {kind: name for name, kind in codecs.NAMES.items()}
         return {"codec": {"kind": kinds.get(type(self.codec)), "state": self.codec.get_state()}}
 
     def set_state(self, state: State) -> None:
@@ -142,23 +146,22 @@ class Adaptation:
         self.codec = None
         if (saved := state["codec"]) is None:
             return
-        if saved["kind"] is None and self.requested_codec is None:
+        if (kind := self.requested_codec or saved["kind"]) is None:
             raise ValueError("These weights need a codec of your own. Pass it as `codec`.")
-        self.codec = codecs.get(saved["kind"] or self.requested_codec)
+        self.codec = codecs.get(kind)
         self.codec.set_state(saved["state"])
 
     def _new_codec(self, data: Survey) -> Codec:
-        requested = self.requested_codec
-        codec = codecs.get(requested) if requested else codecs.choose(data, self.data_range)
-        codec.adapt(data)
-        return codec
+        return codecs.choose(data, self.data_range, self.requested_codec)
 
     def _new_players(self, codec: Codec, outputs: int) -> tuple[Recipe, Players]:
         recipe = self.recipe or recipes.get(codec.default_recipe)
         if self.condition.uses_labels and self.condition.num_classes is None:
             raise ValueError("The classes come from the data. Call `model.adapt(data)` first.")
         with self.replicas.scope():
-            return recipe, self._players_of(*recipe.build(codec, self.condition, outputs, self.seed))
+            return recipe, self._players_of(
+                *recipe.build(codec, self.condition, outputs, self.seed)
+            )
 
     def _players_of(self, generator: keras.Model, discriminator: keras.Model) -> Players:
         players = Players(generator, discriminator, self.condition)

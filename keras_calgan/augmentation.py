@@ -92,7 +92,7 @@ class Augmentation(Configurable):
         self.target = target
         self.adaptation_examples = adaptation_examples
 
-    def __call__(self, images: Tensor, strength: Tensor, uniform: Uniform) -> Tensor:
+    def __call__(self, images: Tensor, strength: Tensor | float, uniform: Uniform) -> Tensor:
         """Transforms a batch. `uniform(*shape)` draws numbers in [0, 1) for each example."""
         for name in self.transforms:
             images = _TRANSFORMS[name](images, ops.cast(uniform() < strength, "float32"), uniform)

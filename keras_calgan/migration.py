@@ -4,11 +4,14 @@ Format 1 kept the units as JSON, the counters by position, and the calibration a
 was read by position.
 """
 
+import io
 import json
 
+import keras
 import numpy as np
 
 from keras_calgan import saved_state
+from keras_calgan.density_ratio.classifier import REGRESSIONS, Classifier
 from keras_calgan.saved_state import Store
 from keras_calgan.types import Config, State
 
@@ -67,4 +70,24 @@ def _codec(units: Config) -> State:
 
 
 def _calibration(data: bytes) -> State:
-    return {"bytes": np.frombuffer(data, "uint8")}
+    arrays = dict(np.load(io.BytesIO(data)))
+    basis = arrays.pop("basis", None)
+    coarse = None if basis is None else _calibration(arrays.pop("coarse").tobytes())["ratio"]
+    text, center, spread, correction, seen, *weights = arrays.values()
+    facts = json.loads(text.item())
+    # Only the network knows which weight had which position.
+    network = keras.saving.deserialize_keras_object(facts["network"])
+    network.set_weights(weights)
+    regressions = dict(zip(REGRESSIONS, map(np.array, facts["regressions"]), strict=False))
+    classifier = Classifier(network, center, spread, regressions)
+    return {
+        "ratio": {"classifier": classifier.get_state(), "correction": correction},
+        "step": facts["step"],
+        "report": facts["report"],
+        "images": basis is not None,
+        "salt": 0,
+        "block": 1,
+        "basis": basis,
+        "coarse": coarse,
+        "seen": seen,
+    }

@@ -29,7 +29,7 @@ from keras_calgan.data.codecs import Codec, Units
 from keras_calgan.data.conditions import Condition
 from keras_calgan.data.sources import select_fields, split_off, to_numpy
 from keras_calgan.data.survey import survey
-from keras_calgan.density_ratio import CalibrationReport, DivergenceEstimate, refinement
+from keras_calgan.density_ratio import CalibrationReport, DivergenceEstimate, weighting
 from keras_calgan.density_ratio.calibration import Calibration
 from keras_calgan.density_ratio.examples import Examples, collect
 from keras_calgan.divergences import Divergence
@@ -71,7 +71,7 @@ class CalibratedGAN(keras.Model):
         ```
 
     Args:
-        generator: Maps noise to examples. Leave both networks out to have them chosen from the data.
+        generator: Maps noise to examples. Leave both networks out to have them chosen.
         discriminator: Maps examples to logits, with no final activation. It may have several
             outputs, of any shape.
         seed: Seeds noise, dropout, the order of examples and the weights of chosen networks.
@@ -111,7 +111,9 @@ class CalibratedGAN(keras.Model):
         self.prior, self.average_decay = priors.get(prior), average_decay
         self.condition = conditions.get(condition, num_classes, class_names)
         self.options: Options | None = None
-        self.generator = self.discriminator = self.optimizer = None
+        self.generator: keras.Model = None
+        self.discriminator: keras.Model = None
+        self.optimizer: keras.Optimizer = None
         self.progress = Progress(self.seed, self.condition)
         self._adaptation = Adaptation.request(
             codec, data_range, self.condition, architecture, self.prior, self.seed
@@ -138,12 +140,12 @@ class CalibratedGAN(keras.Model):
     @property
     def plan(self) -> Plan | None:
         """`options` with every `"auto"` settled, once they have met the data."""
-        return self._trainer and self._trainer.plan
+        return self._trainer.plan if self._trainer else None
 
     @property
     def units(self) -> Units | None:
         """The `shape`, `dtype` and `data_range` of the data, once the model has adapted."""
-        return self.codec and self.codec.units
+        return self.codec.units if self.codec else None
 
     @property
     def num_classes(self) -> int | None:
@@ -246,8 +248,8 @@ class CalibratedGAN(keras.Model):
                 discriminator; with `"simultaneous"`, through the one before the update.
             penalties: A list of `penalties.Penalty` objects or names, `None`, or `"auto"` for the
                 recipe's. Networks of your own have none.
-            augmentation: An `augmentation.Augmentation`, `"adaptive"`, `None`, or `"auto"` likewise.
-            jit_compile: Whether TensorFlow uses XLA, where it can. JAX always does, and PyTorch never.
+            augmentation: An `augmentation.Augmentation`, `"adaptive"`, `None` or `"auto"`.
+            jit_compile: Whether TensorFlow uses XLA where it can. JAX always does, PyTorch never.
             steps_per_execution: Steps in one compiled call. `"auto"` takes many where that is
                 faster, unless a callback needs to see every batch.
             run_eagerly: Runs the step uncompiled, for debugging.
@@ -440,7 +442,7 @@ class CalibratedGAN(keras.Model):
             total = sum(batch.sum(axis=0) for batch in model.sample_batches(100_000))
             ```
         """
-        sampler, candidates = self._ready_sampler(), refinement.candidate_count(refine)
+        sampler, candidates = self._ready_sampler(), weighting.candidate_count(refine)
         calibration = self._current_calibration() if refine else None
         codec = self._adaptation.output_codec
         return sampler.batches(codec, count, seed, labels, candidates, calibration)
@@ -495,14 +497,17 @@ class CalibratedGAN(keras.Model):
         self._require_log_ratio()
         source = self._adaptation.labelled_source(data, labels)
         self._adapt(source)
-        codec = self._adaptation.output_codec
+        codec, sampler = self._adaptation.output_codec, self._ready_sampler()
+        may_jit = self.options is None or self.options.jit_compile is not False
         self._calibration = Calibration.fit(
             self._collect(source),
-            functools.partial(self._ready_sampler().examples, codec),
+            functools.partial(sampler.examples, codec),
             self.num_classes,
             self.steps_done,
             steps,
             seed,
+            images=codec.is_image and len(codec.network_shape) in (2, 3),
+            jit=may_jit and backend.can_use_xla(),
         )
         return self._calibration.report
 
@@ -539,7 +544,9 @@ class CalibratedGAN(keras.Model):
         draw = functools.partial(self._ready_sampler().examples, self._adaptation.output_codec)
         return calibration.estimate(real, draw, wanted, seed)
 
-    def __call__(self, inputs: Tensor | Sequence[Tensor], *args: object, **kwargs: object) -> Tensor:
+    def __call__(
+        self, inputs: Tensor | Sequence[Tensor], *args: object, **kwargs: object
+    ) -> Tensor:
         self._ready_sampler(refresh=not backend.is_tracing(keras.tree.flatten(inputs)[0]))
         return super().__call__(inputs, *args, **kwargs)
 
@@ -588,10 +595,13 @@ class CalibratedGAN(keras.Model):
 
     @classmethod
     def from_config(cls, config: Config, custom_objects: Config | None = None) -> Self:
-        config = keras.saving.deserialize_keras_object(migration.model_config(config), custom_objects)
+        config = keras.saving.deserialize_keras_object(
+            migration.model_config(config), custom_objects
+        )
         # Keras builds the networks later, just before it calls `build_from_config`.
-        model = cls(**(config | {"generator": None, "discriminator": None}))
-        model.generator, model.discriminator = config["generator"], config["discriminator"]
+        networks = config.pop("generator"), config.pop("discriminator")
+        model = cls(**config)
+        model.generator, model.discriminator = networks
         return model
 
     def get_build_config(self) -> Config | None:
@@ -612,13 +622,13 @@ class CalibratedGAN(keras.Model):
         if self._sampler is not None:
             self._ready_sampler()
         # Kept with the weights, so that `save_weights` and `BackupAndRestore` carry them too.
-        ratio = self.calibration_report and self._calibration and {"bytes": np.frombuffer(self._calibration.to_bytes(), "uint8")}
+        ratio = self.calibration_report and self._calibration and self._calibration.get_state()
         saved_state.write(store, self._adaptation.get_state() | {"calibration": ratio})
 
     def load_own_variables(self, store: saved_state.Store) -> None:
         state = migration.model_state(store)
         self._adaptation.set_state(state)
-        self._calibration = state["calibration"] and Calibration.from_bytes(state["calibration"]["bytes"].tobytes())
+        self._calibration = state["calibration"] and Calibration.from_state(state["calibration"])
         self.predict_function = None  # It holds the old units as constants.
 
     @property
@@ -692,7 +702,9 @@ class CalibratedGAN(keras.Model):
     def _collect(self, source: Source) -> Examples:
         codec = self._adaptation.check(source).codec
         return collect(
-            source, lambda x, y: (codec.to_network(x), self.condition.encode(y)), codec.network_shape
+            source,
+            lambda x, y: (codec.to_network(x), self.condition.encode(y)),
+            codec.network_shape,
         )
 
     def _require_log_ratio(self) -> None:

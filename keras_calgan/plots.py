@@ -8,8 +8,11 @@ import matplotlib.figure
 import numpy as np
 from keras import ops
 
-from keras_calgan import divergences, pictures
+from keras_calgan import divergences, grids
 from keras_calgan.configurable import Identifier
+from keras_calgan.data import codecs
+from keras_calgan.data.codecs import Codec
+from keras_calgan.data.codecs.images import is_picture
 from keras_calgan.density_ratio import CalibrationReport
 from keras_calgan.types import Range
 
@@ -49,7 +52,7 @@ def image_grid(
         kc.plots.image_grid(image_model.sample(16), columns=8).savefig("grid.png")
         ```
     """
-    grid = pictures.tile(np.asarray(images), columns, data_range)
+    grid = grids.tile(np.asarray(images), columns, data_range)
     if grid.shape[2:] == (4,):
         grid = _over_checkerboard(grid)
     longest = max(grid.shape[:2])
@@ -147,17 +150,23 @@ def samples(
     real: np.ndarray | None = None,
     columns: int | None = None,
     data_range: Range | None = None,
+    codec: Codec | None = None,
 ) -> Figure:
-    """Shows images as a grid, and anything else as a scatter plot beside `real`.
+    """Shows images as a grid, series as lines and vectors as a scatter plot, beside `real`.
+
+    Which they are is read from their values, unless you pass their model's `codec`.
 
     Example:
         ```python
         kc.plots.samples(image_model.sample(16)).savefig("samples.png")
         ```
     """
-    if pictures.is_picture(generated.shape[1:]):
-        return image_grid(generated, columns, data_range)
-    return scatter(generated, real)
+    if codec is None:
+        images = data_range is not None or codecs.look_like_images(generated)
+        codec = codecs.for_shape(generated.shape[1:], images)
+    if codec.plot == "image_grid":
+        return image_grid(generated, columns, data_range or codec.data_range)
+    return (series if codec.plot == "series" else scatter)(generated, real)
 
 
 def curves(logs: Mapping[str, Sequence[float]], x: str | None = None) -> Figure:
@@ -229,8 +238,9 @@ def closest_pairs(report: "CopyingReport") -> Figure:
         kc.plots.closest_pairs(report).savefig("closest.png")
         ```
     """
-    if not pictures.is_picture(report.samples.shape[1:]):
-        return scatter(report.samples, report.neighbors)
+    images = report.data_range is not None or codecs.look_like_images(report.samples)
+    if not (images and is_picture(report.samples.shape[1:])):
+        return samples(report.samples, report.neighbors)
     both = np.concatenate([report.samples, report.neighbors])
     return image_grid(both, len(report.samples), report.data_range or extent(both))
 

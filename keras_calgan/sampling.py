@@ -8,7 +8,7 @@ from keras import ops
 
 from keras_calgan.arguments import whole_number
 from keras_calgan.data.codecs import Codec
-from keras_calgan.density_ratio import refinement
+from keras_calgan.density_ratio import weighting
 from keras_calgan.density_ratio.calibration import Calibration
 from keras_calgan.density_ratio.examples import Examples
 from keras_calgan.networks import calling
@@ -80,7 +80,7 @@ class Sampler:
                 parts = self._as_seen(codec, samples, classes)
                 return np.concatenate([*map(calibration.refining_log_ratio, parts)])
 
-            return refinement.resample(draw, log_ratio, candidates, noise_rng)
+            return weighting.resample(draw, log_ratio, candidates, noise_rng)
 
         return map(block, range(0, total, self._block))
 
@@ -103,7 +103,9 @@ class Sampler:
         self, codec: Codec, count: int, labels: np.ndarray | None, rng: np.random.Generator
     ) -> np.ndarray:
         # Always a whole block of noise, so that a smaller request is the start of a larger one.
-        noise = self._prior.sample((self._block, *self.players.latent_shape), int(rng.integers(2**31)))
+        noise = self._prior.sample(
+            (self._block, *self.players.latent_shape), int(rng.integers(2**31))
+        )
         return self.from_noise(codec, ops.convert_to_numpy(noise)[:count], labels)
 
     def _as_seen(
@@ -111,4 +113,6 @@ class Sampler:
     ) -> Iterator[Examples]:
         for start in range(0, len(samples), self._generate.batch_size):
             rows = slice(start, start + self._generate.batch_size)
-            yield Examples(codec.to_network(samples[rows]), None if labels is None else labels[rows])
+            yield Examples(
+                codec.to_network(samples[rows]), None if labels is None else labels[rows]
+            )

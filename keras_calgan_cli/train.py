@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         default="mixture",
         metavar="SOURCE",
-        help="a folder of images, an .npy or .npz file, or a TensorFlow Datasets name "
+        help="a folder or .zip of images, an .npy or .npz file, or a TensorFlow Datasets name "
         "(default: a built-in mixture of Gaussians)",
     )
     add("--out", default="run", metavar="RUN", help="the run folder (default: run)")
@@ -27,6 +27,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--alpha", type=float, metavar="A", help="the share of reverse KL in mkl (default: 0.5)")
     add("--objective", default="calibrated", metavar="NAME", help="default: calibrated")
     add("--architecture", metavar="NAME", help="mlp, small_cnn, standard_cnn or resnet")
+    add("--codec", choices=("images", "vectors"), help="the kind of data; series are vectors")
+    add("--width", type=values.positive, metavar="N", help="the networks' channels or units")
+    add("--latent-size", type=values.positive, metavar="N", help="the dimensions of the noise")
+    add("--precision", choices=("float32", "mixed_bfloat16", "mixed_float16"))
+    add("--generator-rate", type=float, metavar="RATE", help="that player's learning rate")
+    add("--discriminator-rate", type=float, metavar="RATE")
     add("--batch-size", type=values.positive, metavar="N", help="default: 32 images or 64 vectors")
     add("--learning-rate", type=float, metavar="RATE", help="of both players; may change on resume")
     add("--discriminator-steps", type=values.positive, default=1, metavar="N")
@@ -50,11 +56,11 @@ def run(arguments: argparse.Namespace) -> None:
 
     from keras_calgan import runs
 
-    same = "seed image_size batch_size conditional architecture objective discriminator_steps"
+    same = """seed image_size batch_size conditional architecture objective discriminator_steps
+        learning_rate extractor codec width latent_size precision generator_rate
+        discriminator_rate"""
     settings = runs.Settings(
-        **{
-            name: getattr(arguments, name) for name in [*same.split(), "learning_rate", "extractor"]
-        },
+        **{name: getattr(arguments, name) for name in same.split()},
         divergence=divergence,
         data_range=arguments.data_range or "auto",
         penalties=penalties,

@@ -7,12 +7,12 @@ import keras
 import numpy as np
 import pytest
 import tiny
+from keras_calgan.density_ratio.format_1 import calibration_state
 from tiny import points
 
 from keras_calgan import backend, divergences
 from keras_calgan.density_ratio.calibration import Calibration, CalibrationReport
 from keras_calgan.density_ratio.examples import Examples
-from keras_calgan.density_ratio.format_1 import calibration_state
 from keras_calgan.density_ratio.splitting import HELD_OUT, TRAINING, Draws
 
 CASES = Path(__file__).with_name("calibration_cases.py")

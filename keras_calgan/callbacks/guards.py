@@ -81,14 +81,14 @@ class Diagnostics(keras.callbacks.Callback):
             logs.update(found)
 
     def _logits(self, examples: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
-        logits = self.model.logits(examples, labels if self.model.num_classes else None)
+        logits = self.model.logits(examples, labels if self.model.condition.uses_labels else None)
         return logits.reshape(len(examples), -1).mean(axis=1)
 
     def _diversity(self) -> float | None:
         sides = (self.model.sample(_EXAMPLES, seed=0), self.real[0])
-        generated, real = (self.model.units.to_network(side) for side in sides)
+        generated, real = (self.model.codec.to_network(side) for side in sides)
         # Pixels share one unit. Columns and the channels of a series each have their own.
-        if real.ndim == 2 or self.model.units.data_range is None:
+        if not self.model.codec.is_image:
             spreads = _spreads(real)
             generated, real = generated / spreads, real / spreads
         return _relative_spacing(_distinct(generated), _distinct(real))

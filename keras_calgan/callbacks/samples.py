@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import keras
 import numpy as np
 
-from keras_calgan import pictures, plots
+from keras_calgan import plots
 from keras_calgan.arguments import whole_number
 from keras_calgan.data.sources import head
 from keras_calgan.files import atomic_path
@@ -22,7 +22,7 @@ _GRID_PIXELS = 1024
 
 
 class Samples(keras.callbacks.Callback):
-    """Draws samples on fixed noise: a grid of images, or a scatter plot of vectors.
+    """Draws samples on fixed noise: a grid of images, lines for series, or a scatter plot.
 
     Example:
         ```python
@@ -34,7 +34,7 @@ class Samples(keras.callbacks.Callback):
         every: Draws after every this many epochs.
         count: How many samples. By default 2,000 points, or 8 rows of 8 images, with fewer
             above 128 pixels. Classes, up to the first 16, keep to their own columns.
-        real: Data to draw behind a scatter plot.
+        real: Data to draw behind lines or a scatter plot.
         seed: Seeds the noise.
     """
 
@@ -79,21 +79,19 @@ class Samples(keras.callbacks.Callback):
 
     def figure(self) -> plots.Figure:
         """Returns the picture of the model as it is now."""
-        return self._grid() if pictures.is_picture(self.model.units.shape) else self._scatter()
-
-    def _scatter(self) -> plots.Figure:
-        return plots.scatter(self.model.sample(self.count or _POINTS, self.seed), self.real)
+        if self.model.codec.plot == "image_grid":
+            return self._grid()
+        samples = self.model.sample(self.count or _POINTS, self.seed)
+        return plots.samples(samples, self.real, codec=self.model.codec)
 
     def _grid(self) -> plots.Figure:
         model = self.model
         rows = int(np.clip(_GRID_PIXELS // max(model.units.shape[:2]), 2, 8))
-        classes = min(model.num_classes or 0, _MOST_CLASSES_SHOWN)
+        shown = model.condition.in_turns(_MOST_CLASSES_SHOWN)
+        classes = 0 if shown is None else len(set(shown))
         count = self.count or rows * (classes or rows)
-        labels = columns = None
-        if classes:
-            choices = model.class_names or range(classes)
-            labels = [choices[index % classes] for index in range(count)]
-            # A multiple of the number of classes, so that a column holds one class.
-            columns = min(count, classes * max(1, round(count**0.5 / classes)))
+        # A multiple of the number of classes, so that a column holds one class.
+        columns = min(count, classes * max(1, round(count**0.5 / classes))) if classes else None
+        labels = model.condition.in_turns(count, _MOST_CLASSES_SHOWN)
         images = model.sample(count, self.seed, labels)
         return plots.image_grid(images, columns, model.units.data_range or plots.extent(images))

@@ -7,4 +7,14 @@ from keras_calgan.data.loading import load
 from keras_calgan.data.sources import ArraySource
 from keras_calgan.data.survey import Survey
 
-__all__ = ["ArraySource", "Classes", "Codec", "Condition", "Images", "Survey", "Vectors", "load", "mixture"]
+__all__ = [
+    "ArraySource",
+    "Classes",
+    "Codec",
+    "Condition",
+    "Images",
+    "Survey",
+    "Vectors",
+    "load",
+    "mixture",
+]

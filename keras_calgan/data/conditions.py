@@ -1,5 +1,6 @@
 """What the networks are told beside noise or an example: nothing, or a class."""
 
+import copy
 from collections.abc import Sequence
 
 import keras
@@ -173,7 +174,9 @@ class Classes(Condition):
     def encode_tensor(self, labels: Tensor | None) -> Tensor | None:
         if labels is None or self._counts_from_zero:
             return labels
-        passed = ops.greater(ops.reshape(labels, (-1, 1)), ops.array(self.numbers[:-1], labels.dtype))
+        passed = ops.greater(
+            ops.reshape(labels, (-1, 1)), ops.array(self.numbers[:-1], labels.dtype)
+        )
         return ops.sum(ops.cast(passed, "int32"), axis=1)
 
     def requested(self, labels: Labels) -> np.ndarray:
@@ -260,7 +263,7 @@ def get(
     if num_classes is None and class_names is None:
         found = resolve(identifier or "none", Condition, {"none": Condition, "classes": Classes})
         # It learns from the data, so two models cannot share one.
-        return type(found).from_config(found.get_config())
+        return copy.deepcopy(found)
     if identifier is not None:
         raise ValueError("Pass either `condition`, or `num_classes` and `class_names`, not both.")
     return Classes(num_classes, class_names)

@@ -13,7 +13,7 @@ from keras_calgan.data import mixture
 from keras_calgan.data.image_store import ImageStore
 from keras_calgan.data.pictures import open_pictures
 from keras_calgan.data.resizing import Size, as_size, check_channels_last, default_size, resize
-from keras_calgan.data.sources import ArraySource, as_source, default_batch_size, select_fields
+from keras_calgan.data.sources import ArraySource, Rows, as_source, select_fields
 from keras_calgan.types import Batch, FilePath
 
 _EXAMPLE_AND_LABEL_KEYS = {
@@ -63,14 +63,13 @@ def load(
         data = _read_tfds(source, size)
     else:
         raise FileNotFoundError(f"There is no file or folder named {path}. Check the path.")
-    batch_size = batch_size or default_batch_size(data.examples.shape[1:])
     return ArraySource(data.examples, data.labels, data.class_names, batch_size)
 
 
 def _resized(data: ArraySource, size: Size | None) -> ArraySource:
     if size is None:
         return data
-    if data.examples.ndim not in (3, 4):
+    if len(data.examples.shape) not in (3, 4):
         raise ValueError(
             f"`image_size` applies to images, but the data has shape {data.examples.shape}. "
             "Leave it out."
@@ -78,7 +77,7 @@ def _resized(data: ArraySource, size: Size | None) -> ArraySource:
     check_channels_last(data.examples.shape[1:])
     if data.examples.shape[1:3] == size:
         return data
-    return ArraySource(ImageStore.of(resize(x, size) for x in data.examples), data.labels)
+    return ArraySource(ImageStore.of(resize(x, size) for batch, _ in data.batches() for x in batch), data.labels)
 
 
 def _read_arrays(path: Path) -> ArraySource:
@@ -153,7 +152,7 @@ def _read_tfds(name: str, size: Size | None) -> ArraySource:
             labels.append(label)
             yield example
 
-    examples: np.ndarray | ImageStore
+    examples: Rows
     if len(feature.shape) < 2:
         examples = _resized(ArraySource(np.stack(list(rows()))), size).examples
     else:

@@ -16,7 +16,7 @@ from keras_calgan.data import folders, picture_formats, picture_pixels
 from keras_calgan.data.folders import File
 from keras_calgan.data.image_store import ImageStore, Record, Spool
 from keras_calgan.data.resizing import Size, as_size, default_size
-from keras_calgan.data.sources import ArraySource, default_batch_size
+from keras_calgan.data.sources import ArraySource
 from keras_calgan.types import FilePath
 
 # Alpha is kept if this share of the pictures each have this share of transparent pixels.
@@ -122,7 +122,7 @@ class Pictures:
         store = ImageStore(spool, [p.record for f in self._files for p in pages[f]], grey_bits)
         counts = [len(pages[file]) for file in self._files]
         labels = None if self._labels is None else np.repeat(self._labels, counts)
-        return ArraySource(store, labels, self._class_names, default_batch_size(store.shape[1:]))
+        return ArraySource(store, labels, self._class_names)
 
 
 class _Decoded(NamedTuple):

@@ -2,8 +2,6 @@
 
 import dataclasses
 import functools
-import io
-import json
 
 import numpy as np
 
@@ -150,14 +148,13 @@ class Calibration:
         steps: int | None,
         seed: int,
         *,
-        images: bool | None = None,
-        jit: bool = True,
+        images: bool,
+        jit: bool,
     ) -> "Calibration":
         """Fits the ratio between `real` and the generator as it is at `step`.
 
         See `classifier.Options` for `num_classes`, `steps`, `images` and `jit`.
         """
-        images = views.could_be_pictures(real.shape) if images is None else images
         options, rng = Options(images, num_classes, steps, jit), np.random.default_rng(seed)
         draws = Draws.of(real, images)
         draws.check_enough("real")
@@ -231,29 +228,6 @@ class Calibration:
             "coarse": state["coarse"] and Ratio.from_state(state["coarse"]),
         }
         return cls(**(state | objects))
-
-    # Temporary, until the model saves `get_state()` itself.
-    def to_bytes(self) -> bytes:
-        arrays: State = {}
-
-        def set_aside(array: np.ndarray) -> State:
-            arrays[name := f"array_{len(arrays)}"] = array
-            return {"array": name}
-
-        text, buffer = json.dumps(self.get_state(), default=set_aside), io.BytesIO()
-        np.savez(buffer, state=np.bytes_(text), **arrays)
-        return buffer.getvalue()
-
-    # Temporary, like `to_bytes`.
-    @classmethod
-    def from_bytes(cls, data: bytes) -> "Calibration":
-        from keras_calgan.density_ratio.format_1 import calibration_state
-
-        arrays = np.load(io.BytesIO(data))
-        if "state" not in arrays:
-            return cls.from_state(calibration_state(data))
-        text = arrays["state"].item()
-        return cls.from_state(json.loads(text, object_hook=lambda x: arrays.get(x.get("array"), x)))
 
 
 def _like(real: Examples, count: int, draw: Draw, rng: np.random.Generator) -> Examples:

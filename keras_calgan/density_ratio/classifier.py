@@ -11,7 +11,6 @@ import numpy as np
 from keras import ops
 
 from keras_calgan import backend, networks
-from keras_calgan.batching import BatchedFunction
 from keras_calgan.density_ratio import logistic
 from keras_calgan.density_ratio.examples import Examples, chunk_size
 from keras_calgan.networks import calling
@@ -163,8 +162,8 @@ class Classifier:
         )
 
     @functools.cached_property
-    def _score(self) -> BatchedFunction:
-        return BatchedFunction(self._network_logits, self.network)
+    def _score(self) -> calling.BatchedFunction:
+        return calling.BatchedFunction(self._network_logits, self.network)
 
     def _train(
         self, training: Sides, stopping: Sides, options: Options, rng: np.random.Generator
@@ -193,7 +192,7 @@ class Classifier:
     ) -> Callable[[], None]:
         """Returns a function that takes the next `_STEPS_PER_ROUND` steps."""
         # The network was built in the caller's scope, so its replicas must share the training.
-        replicas = backend.Replicas()
+        replicas = backend.current_replicas()
         light = calling.is_light(self.network)
         room = chunk_size(training[0].shape) // 2
         pairs = np.clip(room, 1, 256 if light else 64)

@@ -8,7 +8,8 @@ from typing import TypeAlias, overload
 import numpy as np
 from keras import ops
 
-from keras_calgan import divergences
+from keras_calgan import backend, divergences
+from keras_calgan.data.codecs import look_like_images
 from keras_calgan.data.sources import as_source
 from keras_calgan.data.survey import check_finite, check_shape
 from keras_calgan.density_ratio import logistic, views
@@ -132,11 +133,11 @@ def estimate_divergence(
     Returns:
         A `DivergenceEstimate`, or a list with one for each divergence.
     """
-    names = divergence if isinstance(divergence, list | tuple) else [divergence]
+    names: Sequence = divergence if isinstance(divergence, list | tuple) else [divergence]
     wanted = [divergences.get(each) for each in names]
     rng = np.random.default_rng(seed)
     sides, images = _read(as_source(real), as_source(generated))
-    jit = True  # MERGE: backend.can_use_xla()
+    jit = backend.can_use_xla()
     options, scaling = Options(images, None, steps, jit), pooled_scaling(sides, images, rng)
     held_out, fitted = [], []
     for parts in folds(Draws.of(sides[0], images), Draws.of(sides[1], images), rng):
@@ -166,7 +167,7 @@ def _read(real: Source, generated: Source) -> tuple[tuple[Examples, Examples], b
     first, other = _first_batch(real), _first_batch(generated)
     shape = first.shape[1:]
     check_shape(other, shape)
-    images = views.could_be_pictures(shape)
+    images = len(shape) <= 3 and look_like_images(first)
     same_kind = first.dtype == other.dtype or first.dtype.kind == other.dtype.kind == "f"
     if images and not same_kind:
         raise ValueError(

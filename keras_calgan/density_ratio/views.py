@@ -19,11 +19,6 @@ _DETAIL_GAIN = 4
 _PATTERNS = 20
 
 
-def could_be_pictures(shape: Shape) -> bool:
-    """Whether examples of this shape count as pictures, when nothing else is known of them."""
-    return len(shape) in (2, 3)
-
-
 def block_size(shape: Shape) -> int:
     """How many pixels along each side `shrink` must join for pictures of this shape."""
     return math.ceil(max(shape[:2]) / _LONGEST_SIDE)

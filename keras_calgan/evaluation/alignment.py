@@ -9,9 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from keras_calgan.arguments import whole_number
+from keras_calgan.data.codecs.images import MASK_LEVELS
 from keras_calgan.data.ranges import infer_range, parse_range, within
 from keras_calgan.evaluation.example_sets import (
-    MASK_LEVELS,
     ExampleSet,
     FileExamples,
     ModelSamples,
@@ -24,8 +24,6 @@ from keras_calgan.types import DataRange, Range, Shape
 
 # Files keep their size up to the first. Where they must be resized anyway, the second saves disk.
 LARGEST_KEPT_SIDE, LARGEST_RESIZED_SIDE = 1024, 512
-# Examples with two axes are series, and not grey images, if one axis is shorter than this.
-NARROWEST_GREY_IMAGE = 8
 
 
 def align(
@@ -65,12 +63,11 @@ def _are_images(real: ExampleSet, sides: Sequence[ExampleSet], asked: bool) -> b
     for side in sides:
         if isinstance(side, ModelSamples) and side.has_units:
             # A model that passes its data on unchanged states no range, even for images.
-            return bool(side.stated_range or (len(real.shape) == 3 and real.data_range))
+            return side.looks_like_images and bool(side.stated_range or real.data_range)
     if isinstance(real, Summarized):
         return real.data_range is not None
-    if len(real.shape) == 2:
-        return real.data_range is not None and min(real.shape) >= NARROWEST_GREY_IMAGE
-    return len(real.shape) == 3
+    has_range = len(real.shape) == 3 or real.data_range is not None
+    return real.looks_like_images and len(real.shape) <= 3 and has_range
 
 
 def _read_files(sides: Sequence[ExampleSet], image_size: int | Size | None) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 
 from keras_calgan.arguments import whole_number
 from keras_calgan.data import folders, images, load
+from keras_calgan.data.codecs import look_like_images
 from keras_calgan.data.sources import ArraySource, IteratorSource, as_source
 from keras_calgan.data.survey import survey
 from keras_calgan.model import CalibratedGAN
@@ -24,8 +25,6 @@ Size: TypeAlias = tuple[int, int]
 DEFAULT_SAMPLES = 10_000
 # A stream of unknown length that gets this far is taken to be endless.
 LONGEST_STREAM = 2_000_000
-# 8-bit images that stay below this are masks, whose largest value stands for white.
-MASK_LEVELS = 16
 
 
 class ExampleSet:
@@ -38,6 +37,7 @@ class ExampleSet:
         stated_range: The range that a model or saved statistics give for their images.
         resize: How the examples were resized on the way in, if they were.
         repeatable: Whether `batches` can be called more than once.
+        looks_like_images: What a codec takes, or would take, the examples for.
         shape: The shape that `batches` gives. `align` sets this and the next two.
         is_image: Whether the examples are scored as images.
         data_range: The range of the images, or `None` if it is unknown or they are not images.
@@ -51,6 +51,7 @@ class ExampleSet:
         self.stated_range: Range | None = None
         self.resize: str | None = None
         self.repeatable = True
+        self.looks_like_images = False
         self.shape: Shape = ()
         self.is_image = False
         self.data_range: Range | None = None
@@ -107,6 +108,7 @@ class ModelSamples(ExampleSet):
         self._model, self._count, self._seed = model, count, seed
         units = model.units
         self.has_units = units is not None
+        self.looks_like_images = model.codec is not None and model.codec.is_image
         # Only a model that has never seen data has to be asked for a sample.
         example = np.empty(units.shape, units.dtype) if units else model.sample(1, seed)[0]
         self.own_shape, self.dtype = example.shape, example.dtype
@@ -133,11 +135,8 @@ class DataExamples(ExampleSet):
             raise ValueError(f"On the {self.name} side: {error}") from error
         self.own_shape, self.dtype = facts.shape, facts.dtype
         self.repeatable = not isinstance(self._source, IteratorSource)
-        low, high = float(facts.minimum.min()), float(facts.maximum.max())
-        if self.dtype == np.uint8 and high < MASK_LEVELS and self._source.batch_count:
-            # The survey reads only the first 8-bit images, which may just be dark ones.
-            high = max(float(batch.max(initial=0)) for batch, _ in self._source.batches())
-        self.extremes = (low, high)
+        self.looks_like_images = look_like_images(facts.sample)
+        self.extremes = (float(facts.minimum), float(facts.maximum))
 
     def _read(self, preview: int | None) -> Iterator[np.ndarray]:
         source = self._source

@@ -59,22 +59,30 @@ class Anchors(keras.Layer):
         anchor = ops.cast(ops.take(self.slots, self._slot(noise, labels)), "int32")
         return _GAIN * ops.take(self.positions, anchor, 0), ops.take(self.codes, anchor, 0)
 
-    def _slot(self, noise: Tensor, labels: Tensor | None) -> Tensor:
+    def _slot(self, noise: Tensor, labels: Tensor | np.ndarray | None) -> Tensor:
         passed = ops.greater(noise[:, :1], ops.convert_to_tensor(self.edges))
         slot = ops.sum(ops.cast(passed, "int32"), axis=1)
         return slot if labels is None else slot + self.per_class * ops.cast(labels, "int32")
 
-    def compute_output_spec(self, noise: Tensor, labels: Tensor | None = None) -> tuple[Tensor, ...]:
+    def compute_output_spec(
+        self, noise: Tensor, labels: Tensor | None = None
+    ) -> tuple[Tensor, ...]:
         return tuple(keras.KerasTensor((noise.shape[0], n)) for n in (self.size, _CODE_SIZE))
 
     def get_config(self) -> Config:
-        return super().get_config() | {"size": self.size, "classes": self.classes, "seed": self.seed}
+        return super().get_config() | {
+            "size": self.size,
+            "classes": self.classes,
+            "seed": self.seed,
+        }
 
     def follow(self, prior: Prior, latent_shape: Shape) -> None:
         """Makes every anchor equally likely under this prior."""
         self.edges.assign(prior.quantiles(self._levels, latent_shape))
 
-    def place(self, examples: np.ndarray, labels: np.ndarray | None, rng: np.random.Generator) -> None:
+    def place(
+        self, examples: np.ndarray, labels: np.ndarray | None, rng: np.random.Generator
+    ) -> None:
         """Draws the anchors from a coarse mixture of Gaussians fitted to encoded examples.
 
         In many dimensions, anchors that start far from the data all run to the same few clusters.
@@ -92,7 +100,9 @@ class Anchors(keras.Layer):
                 anchors[...] = rng.normal(means[chosen], deviations[chosen]) / _GAIN
         self.positions.assign(table)
 
-    def retire_strays(self, noise: np.ndarray, labels: np.ndarray | None, logits: np.ndarray) -> None:
+    def retire_strays(
+        self, noise: np.ndarray, labels: np.ndarray | None, logits: np.ndarray
+    ) -> None:
         """Gives the slots of anchors whose samples the discriminator rejects to other anchors.
 
         Far from the data the discriminator has hollows of its own, which an anchor never leaves.

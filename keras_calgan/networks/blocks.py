@@ -55,7 +55,9 @@ class Blocks:
             return keras.initializers.RandomNormal(stddev=deviation, seed=seed)
         return keras.initializers.LecunNormal(seed=seed)
 
-    def apply(self, layer_class: type[keras.Layer], x: Tensor, *args: int, **kwargs: object) -> Tensor:
+    def apply(
+        self, layer_class: type[keras.Layer], x: Tensor, *args: int, **kwargs: object
+    ) -> Tensor:
         """Applies a layer with a kernel, under spectral normalisation if that was chosen."""
         if issubclass(layer_class, layers.Conv2D | layers.Conv2DTranspose):
             kwargs.update(padding="same", data_format="channels_last")

@@ -32,7 +32,7 @@ def input_shapes(network: keras.Model) -> list[Shape] | None:
 def heads(
     network: keras.Model,
     inputs: Tensor | list[Tensor],
-    labels: Tensor | None = None,
+    labels: Tensor | np.ndarray | None = None,
     training: bool = False,
 ) -> list[Tensor]:
     """Returns each of the network's outputs in float32. Labels take the form of its last input."""
@@ -41,7 +41,9 @@ def heads(
         shapes = input_shapes(network)
         form = shapes[-1] if shapes else ()
         flat = ops.reshape(labels, (-1,))
-        arguments.append(flat[:, None] if form == (1,) else ops.one_hot(flat, *form) if form else flat)
+        arguments.append(
+            flat[:, None] if form == (1,) else ops.one_hot(flat, *form) if form else flat
+        )
     outputs = network(arguments if len(arguments) > 1 else arguments[0], training=training)
     return [ops.cast(output, "float32") for output in keras.tree.flatten(outputs)]
 
@@ -98,8 +100,12 @@ def batch_limit(*networks: keras.Model, example_shape: Shape = ()) -> int:
     """The most examples, a power of 4, that the networks can take within the memory budget."""
     widest = _UNSEEN_CHANNELS * math.prod(example_shape)
     for layer in (layer for network in networks for layer in all_layers(network)):
-        with contextlib.suppress(AttributeError, TypeError):  # It has no symbolic output of one size.
-            widest = max(widest, *(math.prod(x.shape[1:]) for x in keras.tree.flatten(layer.output)))
+        with contextlib.suppress(
+            AttributeError, TypeError
+        ):  # It has no symbolic output of one size.
+            widest = max(
+                widest, *(math.prod(x.shape[1:]) for x in keras.tree.flatten(layer.output))
+            )
     limit = 4096 if is_light(*networks) else 256
     while limit > 1 and limit * widest > _MOST_ACTIVATIONS:
         limit //= 4

@@ -39,9 +39,7 @@ def _noise(count: int, shape: Shape) -> np.ndarray:
     return np.random.default_rng(0).normal(size=(count, *shape)).astype("float32")
 
 
-def output_range(
-    network: keras.Model, shape: Shape, condition: Condition
-) -> Range | None:
+def output_range(network: keras.Model, shape: Shape, condition: Condition) -> Range | None:
     """Returns (0, 1) for a network that ends in a sigmoid, (-1, 1) for tanh, and else `None`."""
     run, inputs = _trial(network, condition, training=False), _noise(4, shape)
     outputs = np.stack([run(inputs), run(1e3 * inputs, 50), run(-1e3 * inputs, -50)])

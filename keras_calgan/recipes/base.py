@@ -10,11 +10,11 @@ import numpy as np
 from keras_calgan.arguments import whole_number
 from keras_calgan.augmentation import Augmentation
 from keras_calgan.augmentation import parse as parse_augmentation
-from keras_calgan.penalties import parse as parse_penalties
 from keras_calgan.configurable import Configurable, Identifier, register
 from keras_calgan.data.codecs import Codec
 from keras_calgan.data.conditions import Condition
 from keras_calgan.penalties import Penalties, Penalty
+from keras_calgan.penalties import parse as parse_penalties
 from keras_calgan.types import Batch, Config
 
 Networks = tuple[keras.Model, keras.Model]
@@ -41,9 +41,9 @@ class Recipe(Configurable):
             generator_rate: float = 1e-3
 
             def networks(self, codec, condition, outputs, seed):
-                def stack(inputs, outputs):
-                    hidden = keras.layers.Dense(self.units, "relu")
-                    return keras.Sequential([keras.Input((inputs,)), hidden, keras.layers.Dense(outputs)])
+                def stack(before, after):
+                    hidden, last = keras.layers.Dense(self.units, "relu"), keras.layers.Dense(after)
+                    return keras.Sequential([keras.Input((before,)), hidden, last])
 
                 (columns,) = codec.network_shape
                 return stack(8, columns), stack(columns, outputs)
@@ -81,7 +81,9 @@ class Recipe(Configurable):
     def __post_init__(self) -> None:
         for name in ("generator_rate", "discriminator_rate"):
             if not 0 < getattr(self, name) < 1:
-                raise ValueError(f"`{name}` must be between 0 and 1. Received: {getattr(self, name)}")
+                raise ValueError(
+                    f"`{name}` must be between 0 and 1. Received: {getattr(self, name)}"
+                )
         self.betas = tuple(self.betas)
         if self.batch_size is not None:
             whole_number("batch_size", self.batch_size)
@@ -133,7 +135,7 @@ class Recipe(Configurable):
                 f"{type(self).__name__} has no field `{unknown[0]}`. "
                 f"It has {', '.join(self.get_config())}."
             )
-        return type(self)(**self.get_config() | fields)
+        return dataclasses.replace(self, **fields)  # type: ignore[arg-type]
 
     def build(self, codec: Codec, condition: Condition, outputs: int, seed: int) -> Networks:
         """Calls `networks` in the recipe's precision."""

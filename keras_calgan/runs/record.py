@@ -4,12 +4,13 @@ import dataclasses
 import json
 from pathlib import Path
 
+import keras
+
 from keras_calgan.files import patient_path
 from keras_calgan.model import CalibratedGAN
 from keras_calgan.runs.settings import Settings
+from keras_calgan.saved_state import FORMAT_VERSION
 from keras_calgan.types import Config
-
-FORMAT_VERSION = 1
 
 
 @dataclasses.dataclass
@@ -50,11 +51,11 @@ class Record:
     def write(self, path: Path, model: CalibratedGAN) -> None:
         """Writes the record, with all that the settings came to in `model`."""
         resolved = {
-            "architecture": model.architecture,
+            "architecture": keras.saving.serialize_keras_object(model.recipe),
             "num_classes": model.num_classes,
             "class_names": model.class_names,
             "average_decay": model.average_decay,
-            "units": model.units and model.units.get_config(),
+            "units": model.units and model.units._asdict(),
             **model.get_compile_config(),
         }
         contents = {"format_version": FORMAT_VERSION, **vars(self), "resolved": resolved}

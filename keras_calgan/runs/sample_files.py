@@ -10,7 +10,7 @@ import numpy as np
 from keras import ops
 from PIL import GifImagePlugin, Image
 
-from keras_calgan import files, pictures, plots
+from keras_calgan import files, grids, plots
 from keras_calgan.arguments import whole_number
 from keras_calgan.data.ranges import infer_range
 from keras_calgan.model import CalibratedGAN
@@ -59,7 +59,7 @@ def write_samples(
     path, ending = _target(path, overwrite, (".npy", ".png", ""))
     shape = _example_shape(model, needs_pictures=ending == "")
     count = whole_number("count", count)
-    is_grid = ending == ".png" and pictures.is_picture(shape)
+    is_grid = ending == ".png" and _makes_pictures(model)
     if is_grid:
         _check_count(count, shape, MOST_IN_ONE_PICTURE)
     labels = _labels(model, count, label)
@@ -73,7 +73,7 @@ def write_samples(
             _grid(_Painter(model).images(batches, deep=False), count).save(partial)
         else:
             rows = itertools.islice(itertools.chain.from_iterable(batches), _MOST_POINTS)
-            plots.scatter(np.stack(list(rows))).savefig(partial)
+            plots.samples(np.stack(list(rows)), codec=model.codec).savefig(partial)
 
 
 def write_interpolation(
@@ -134,10 +134,14 @@ def _target(given: FilePath, overwrite: bool, endings: tuple[str, ...]) -> tuple
     return path, ending
 
 
+def _makes_pictures(model: CalibratedGAN) -> bool:
+    return model.codec is not None and model.codec.plot == "image_grid"
+
+
 def _example_shape(model: CalibratedGAN, needs_pictures: bool) -> Shape:
     if model.units is None:
         raise ValueError("The model has not been trained. Call `model.fit(data)` first.")
-    if needs_pictures and not pictures.is_picture(model.units.shape):
+    if needs_pictures and not _makes_pictures(model):
         raise ValueError(
             f"Samples of shape {model.units.shape} are not images. Write an .npy or a .png plot."
         )
@@ -154,9 +158,7 @@ def _check_count(count: int, shape: Shape, most: int) -> None:
 
 
 def _labels(model: CalibratedGAN, count: int, label: int | str | None) -> _Classes:
-    if label is not None or not model.num_classes:
-        return label
-    return np.arange(count, dtype="int32") % model.num_classes
+    return model.condition.in_turns(count) if label is None else label
 
 
 class _Painter:
@@ -172,7 +174,7 @@ class _Painter:
             self._range = self._range or infer_range(batch)
             # One at a time, since scaling makes several float copies.
             for sample in batch:
-                pixels = sample if keeps_bits else pictures.to_uint8(sample[None], self._range)[0]
+                pixels = sample if keeps_bits else grids.to_uint8(sample[None], self._range)[0]
                 yield Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
 
 
@@ -224,11 +226,10 @@ def _write_array(path: Path, batches: Iterator[np.ndarray], count: int) -> None:
 def _write_folder(
     folder: Path, images: Iterator[Image.Image], labels: _Classes, model: CalibratedGAN, count: int
 ) -> None:
-    names = model.class_names or [str(index) for index in range(model.num_classes or 0)]
     digits = len(str(count - 1))
     for index, image in enumerate(images):
         label = labels[index] if isinstance(labels, np.ndarray) else labels
-        name = label if label is None or isinstance(label, str) else names[label]
+        name = model.condition.name(label)
         parent = folder if name is None else folder / _folder_name(name)
         parent.mkdir(parents=True, exist_ok=True)
         image.save(parent / f"{index:0{digits}d}.png")

@@ -7,9 +7,13 @@ from collections.abc import Sequence
 import keras
 import numpy as np
 
+from keras_calgan import recipes
+from keras_calgan.configurable import Identifier
+from keras_calgan.data import codecs
 from keras_calgan.data.sources import ArraySource
+from keras_calgan.data.survey import survey
 from keras_calgan.model import CalibratedGAN
-from keras_calgan.training import defaults
+from keras_calgan.recipes import Recipe
 from keras_calgan.types import Config, DataRange
 
 
@@ -26,7 +30,7 @@ class Settings:
     Attributes:
         seed: Seeds everything.
         image_size: As in `data.load`.
-        batch_size: Examples per batch: by default 32 images or 64 vectors.
+        batch_size: Examples per batch: by default the recipe's.
         conditional: Whether to learn the data's classes.
         data_range: As in `CalibratedGAN`.
         architecture: As in `CalibratedGAN`.
@@ -39,6 +43,12 @@ class Settings:
         augmentation: A name or a config, as in `compile`.
         extractor: If set, the best checkpoint is the one with the lowest Frechet distance under
             this extractor. Otherwise it has the lowest sliced Wasserstein distance.
+        codec: `"images"` or `"vectors"`. By default the data decides.
+        width: Replaces this field of the recipe, whether that was named or chosen from the data.
+        latent_size: Likewise.
+        generator_rate: Likewise.
+        discriminator_rate: Likewise.
+        precision: Likewise.
     """
 
     seed: int = 0
@@ -46,7 +56,7 @@ class Settings:
     batch_size: int | None = None
     conditional: bool = False
     data_range: DataRange = "auto"
-    architecture: str | None = None
+    architecture: Identifier[Recipe] | None = None
     divergence: str | Config = "rkl"
     objective: str | Config = "calibrated"
     discriminator_steps: int = 1
@@ -54,6 +64,12 @@ class Settings:
     penalties: str | Config | Sequence[str | Config] | None = "auto"
     augmentation: str | Config | None = "auto"
     extractor: str | None = None
+    codec: str | None = None
+    width: int | None = None
+    latent_size: int | None = None
+    generator_rate: float | None = None
+    discriminator_rate: float | None = None
+    precision: str | None = None
 
     def __post_init__(self) -> None:
         if self.learning_rate is not None and not 0 < self.learning_rate < 1:
@@ -61,27 +77,35 @@ class Settings:
                 f"`learning_rate` must be between 0 and 1. Received: {self.learning_rate}"
             )
 
+    def recipe(self, data: ArraySource) -> Recipe:
+        """Returns the recipe for `data`, with the fields that these settings change."""
+        architecture = (
+            self.architecture
+            or codecs.choose(survey(data), self.data_range, self.codec).default_recipe
+        )
+        names = ("width", "latent_size", "generator_rate", "discriminator_rate", "precision")
+        fields = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+        return recipes.get(architecture).replace(**fields)
+
     def new_model(self, data: ArraySource) -> CalibratedGAN:
-        """Returns a compiled, untrained model for `data`."""
+        """Returns a compiled model that has adapted to `data`, and has not trained."""
         model = CalibratedGAN(
             seed=self.seed,
-            num_classes=_class_count(data) if self.conditional else None,
+            condition="classes" if self.conditional else None,
             data_range=self.data_range,
-            architecture=self.architecture,
+            codec=self.codec,
+            architecture=self.recipe(data),
         )
-        architecture = self.architecture or defaults.architecture_for(data.examples.shape[1:])
-        generator, discriminator = defaults.adams(architecture, self.learning_rate)
         model.compile(
             divergence=self.divergence,
             objective=self.objective,
-            generator_optimizer=generator,
-            discriminator_optimizer=discriminator,
             discriminator_steps=self.discriminator_steps,
             penalties=self.penalties,
             augmentation=self.augmentation,
         )
-        # No epoch runs, but the data is checked and all that is automatic is chosen.
-        model.fit(data, epochs=0, verbose=0)
+        model.adapt(data)
+        if self.learning_rate is not None:
+            model.optimizer.learning_rate = self.learning_rate
         return model
 
     def get_config(self) -> Config:
@@ -105,20 +129,3 @@ class Settings:
         fields["batch_size"] = data.batch_size
         fields["image_size"] = list(shape[1:3]) if len(shape) > 2 else None
         return fields | {"data": f"{data.examples.dtype} {shape} {digest.hexdigest()[:16]}"}
-
-
-def _class_count(data: ArraySource) -> int:
-    if data.class_names:
-        return len(data.class_names)
-    if data.labels is None or data.labels.dtype.kind not in "biuf":
-        raise ValueError(
-            "A conditional model needs classes. Put every image in a subfolder named after its "
-            "class, or save integer labels as `y` beside `x` in an .npz file."
-        )
-    one_hot = data.labels.ndim == 2 and data.labels.shape[1] > 1
-    count = data.labels.shape[1] if one_hot else int(data.labels.max()) + 1
-    if count > max(data.size, 1000):
-        raise ValueError(
-            f"The labels go up to {count - 1}. Number the classes from 0, without gaps."
-        )
-    return count

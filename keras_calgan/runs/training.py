@@ -11,10 +11,9 @@ from keras import ops
 from keras_calgan import backend, callbacks, files
 from keras_calgan.arguments import whole_number
 from keras_calgan.data import ArraySource, load
-from keras_calgan.data.sources import default_batch_size, is_image
+from keras_calgan.data.sources import default_batch_size
 from keras_calgan.density_ratio.examples import TooFewExamples
 from keras_calgan.model import CalibratedGAN
-from keras_calgan.pictures import is_picture
 from keras_calgan.runs.folder import RunFolder, load_model
 from keras_calgan.runs.logbook import Logbook
 from keras_calgan.runs.pacing import Pacer
@@ -62,8 +61,6 @@ def train(
     with folder.claimed():
         record = Record.read(files.newest(folder.record)) if folder.has_progress else None
         data = _load(source, settings, record)
-        if steps is None and minutes is None:
-            minutes = 10 if is_image(data.examples.shape[1:]) else 0.75
         identity = settings.identity(data)
         if record is not None:
             record.check_same_run(identity, folder.path)
@@ -71,6 +68,8 @@ def train(
         with backend.use_all_gpus():
             # Bad data and missing weights are reported before a new run writes anything.
             model = settings.new_model(data) if record is None else folder.recover()
+            if steps is None and minutes is None:
+                minutes = 10 if model.codec and model.codec.is_image else 0.75
             score = scorer(data, model, settings.extractor)
             _update_record(record, identity, model, folder, verbose)
             logbook = Logbook(folder, model.steps_done)
@@ -112,11 +111,9 @@ def _check_apart(source: FilePath | ArraySource, folder: RunFolder) -> None:
 def _load(source: FilePath | ArraySource, settings: Settings, record: Record | None) -> ArraySource:
     data = source if isinstance(source, ArraySource) else load(source, settings.image_size)
     # A run keeps its batch size, even if the default has changed since it began.
-    default = (
-        record.settings["batch_size"] if record else default_batch_size(data.examples.shape[1:])
-    )
-    batch_size = whole_number("batch_size", settings.batch_size or default)
-    return ArraySource(data.examples, data.labels, data.class_names, batch_size)
+    default = record.settings["batch_size"] if record else settings.recipe(data).batch_size
+    size = settings.batch_size or default or default_batch_size(data.examples.shape[1:])
+    return data.in_batches_of(size)
 
 
 def _update_record(
@@ -178,7 +175,9 @@ def _train_in_stretches(
         best = min(best, *score(load_model(folder.best, compile=False)).values())
     data, held_out = _hold_out(data)
     diagnostics = _Diagnostics(data, held_out)
-    samples = callbacks.Samples(real=None if is_picture(data.examples.shape[1:]) else data)
+    samples = callbacks.Samples(
+        real=None if model.codec and model.codec.plot == "image_grid" else data
+    )
     samples.set_model(model)
     while True:
         left = pacer.steps - model.steps_done if pacer.steps else sys.maxsize

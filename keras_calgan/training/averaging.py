@@ -22,7 +22,9 @@ class Average:
     those when the copy is next used, and lets the recipe finish it, at no cost to training.
     """
 
-    def __init__(self, players: Players, decay: float, prior: Prior, progress: Progress, recipe: Recipe) -> None:
+    def __init__(
+        self, players: Players, decay: float, prior: Prior, progress: Progress, recipe: Recipe
+    ) -> None:
         self._recipe = recipe
         self._players, self._decay, self._prior, self._progress = players, decay, prior, progress
         self.network = _clone(players.generator)

@@ -89,7 +89,9 @@ class Executor:
         self.step.replicas.run(self.step.watch.check_weights)
         return totals
 
-    def _on_replicas(self, method: Callable[..., dict[str, Tensor]], examples: Tensor, labels: Tensor | None) -> dict[str, Tensor]:
+    def _on_replicas(
+        self, method: Callable[..., dict[str, Tensor]], examples: Tensor, labels: Tensor | None
+    ) -> dict[str, Tensor]:
         with self._synchronized_batch_norm():
             batch = examples if labels is None else (examples, labels)
             return self.step.replicas.run(lambda: method(batch))

@@ -1,4 +1,4 @@
-"""The arguments of `compile`: as they were requested, and as the data and the recipe settle them."""
+"""The arguments of `compile`: as requested, and as the data and the recipe settle them."""
 
 import dataclasses
 from typing import Literal
@@ -68,7 +68,9 @@ class Options:
 
     def settle(self, recipe: Recipe, codec: Codec, size: int | None) -> Plan:
         """Lets the recipe make the open choices, for data of `size` examples or without end."""
-        penalized = penalties.parse(recipe.penalties) if self.penalties == "auto" else self.penalties
+        penalized = (
+            penalties.parse(recipe.penalties) if self.penalties == "auto" else self.penalties
+        )
         augmented = self.augmentation
         if augmented == "auto":
             augmented = augmentation.parse(recipe.augmentation)

@@ -74,11 +74,10 @@ class Players:
                 "Give the networks and the model the same `num_classes`."
             )
 
-    def _symbolic(self, shape: Shape) -> list[Tensor]:
+    def _symbolic(self, shape: Shape) -> tuple[Tensor, Tensor | None]:
         specs = self.condition.input_specs
-        return [keras.KerasTensor((2, *shape))] + [
-            keras.KerasTensor((2, *spec.shape[1:]), spec.dtype) for spec in specs
-        ]
+        labels = [keras.KerasTensor((2, *spec.shape[1:]), spec.dtype) for spec in specs]
+        return keras.KerasTensor((2, *shape)), labels[0] if labels else None
 
     @property
     def input_specs(self) -> list[keras.InputSpec]:

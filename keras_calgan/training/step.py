@@ -215,7 +215,9 @@ class Step:
             strength = self.progress.augmentation_strength
             strength.assign(augmentation.next_strength(strength.value, mean_sign, batch_size))
 
-    def _logs(self, generator: Tensor, discriminator: Tensor, estimate: Tensor) -> dict[str, Tensor]:
+    def _logs(
+        self, generator: Tensor, discriminator: Tensor, estimate: Tensor
+    ) -> dict[str, Tensor]:
         means = [self.replicas.mean(value) for value in (generator, discriminator, estimate)]
         logs = dict(zip(("generator_loss", "discriminator_loss", "divergence"), means, strict=True))
         return {"loss": means[0] + means[1], **logs}

@@ -10,6 +10,7 @@ import itertools
 import math
 import warnings
 from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 import keras
 import numpy as np
@@ -31,7 +32,7 @@ from keras_calgan.training.progress import ENCODING, Progress
 from keras_calgan.training.step import Step
 from keras_calgan.types import Batch, Logs, Source
 
-Callbacks = Sequence[keras.callbacks.Callback] | keras.callbacks.CallbackList | None
+Callbacks: TypeAlias = Sequence[keras.callbacks.Callback] | keras.callbacks.CallbackList | None
 _BATCH_HOOKS = ("on_batch_begin", "on_batch_end", "on_train_batch_begin", "on_train_batch_end")
 _CONTENT_WITH_TOTALS = (keras.callbacks.ProgbarLogger, keras.callbacks.TerminateOnNaN)
 
@@ -207,7 +208,9 @@ class Trainer:
         while (batch := feed.take(steps_per_call)) is not None:
             hooks.on_train_batch_begin(done)
             drawn = self._progress.steps_done * rows * batch[0][0].size
-            examples, labels = self._encode(batch, data.codec, self._progress.rng(ENCODING, skip=drawn))
+            examples, labels = self._encode(
+                batch, data.codec, self._progress.rng(ENCODING, skip=drawn)
+            )
             if not isinstance(data.source, ArraySource):  # The survey saw only a part of it.
                 data.codec.observe(batch[0])
             self._players.condition.record(labels)
@@ -251,7 +254,9 @@ def _needs_every_batch(callback: keras.callbacks.Callback) -> bool:
     return getattr(callback, "needs_every_batch", overrides)
 
 
-def _report_nan(error: FloatingPointError, callbacks: keras.callbacks.CallbackList, step: int) -> None:
+def _report_nan(
+    error: FloatingPointError, callbacks: keras.callbacks.CallbackList, step: int
+) -> None:
     """Raises, unless `TerminateOnNaN` asks for a quiet end. No other callback sees the NaN."""
     handlers = [c for c in callbacks.callbacks if isinstance(c, keras.callbacks.TerminateOnNaN)]
     if not handlers:

@@ -1,5 +1,7 @@
 """Codecs, and the one decision of which kind the data is."""
 
+import copy
+
 import numpy as np
 
 from keras_calgan.configurable import Identifier, resolve
@@ -25,27 +27,34 @@ def get(identifier: Identifier[Codec], data_range: DataRange = "auto") -> Codec:
     found = resolve(identifier, Codec, NAMES)
     if not isinstance(data_range, str):
         raise ValueError(f"Give `data_range` to the codec, not beside it. Received: {found!r}")
-    return type(found).from_config(found.get_config())
+    return copy.deepcopy(found)
 
 
-def choose(data: Survey, data_range: DataRange = "auto") -> Codec:
-    """Returns an unadapted codec for the kind of data that this is."""
+def choose(
+    data: Survey, data_range: DataRange = "auto", requested: Identifier[Codec] | None = None
+) -> Codec:
+    """Returns a codec for the kind of data that this is, or the requested one, adapted to it."""
     # A stated range says that all values share one unit, as pixels do.
     stated = not isinstance(data_range, str | None)
-    images = len(data.shape) >= 2 and (stated or _looks_like_images(data.sample))
-    return get("images" if images else "vectors", data_range)
+    images = (stated and len(data.shape) >= 2) or look_like_images(data.sample)
+    codec = get(requested or ("images" if images else "vectors"), data_range)
+    codec.adapt(data)
+    return codec
 
 
-def for_shape(shape: Shape) -> Codec:
+def for_shape(shape: Shape, images: bool | None = None) -> Codec:
     """Returns a codec that leaves float32 examples as they are, for want of any data."""
-    images = len(shape) > 2 or (len(shape) == 2 and min(shape) >= _NARROWEST_IMAGE)
+    if images is None:
+        images = len(shape) > 2 or (len(shape) == 2 and min(shape) >= _NARROWEST_IMAGE)
     codec = get("images" if images else "vectors", None)
     codec.adapt(Survey(np.zeros((1, *shape), "float32"), None, 0, 0, None, 1, 1))
     return codec
 
 
-def _looks_like_images(examples: np.ndarray) -> bool:
-    """Tells grey pictures, `(height, width)`, from series, `(steps, channels)`."""
+def look_like_images(examples: np.ndarray) -> bool:
+    """Tells images from vectors, and so grey ones from series of shape `(steps, channels)`."""
+    if examples.ndim < 3:
+        return False
     if examples.ndim > 3 and examples.shape[3:] != (1,):
         return True
     height, width = examples.shape[1:3]

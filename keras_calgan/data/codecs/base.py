@@ -127,7 +127,9 @@ class Codec(Configurable):
     def observe(self, examples: np.ndarray) -> None:
         """Sees later training data. It may change `decode`, but never `encode`."""
 
-    def to_network(self, examples: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
+    def to_network(
+        self, examples: np.ndarray, rng: np.random.Generator | None = None
+    ) -> np.ndarray:
         """Checks and encodes a batch."""
         check_shape(examples, self.shape)
         check_finite(examples)
@@ -138,7 +140,7 @@ class Codec(Configurable):
         """Decodes a batch, and gives it the data's shape and dtype."""
         values = self.decode(outputs).reshape(len(outputs), *self.shape)
         if np.dtype(self.dtype).kind != "f" and values.dtype.kind == "f":
-            values = values.round().clip(*map(float, _integer_limits(self.dtype)))
+            values = np.clip(values.round(), *_integer_limits(self.dtype))
         return values.astype(self.dtype, copy=False)
 
     def get_state(self) -> State:
@@ -213,9 +215,9 @@ class Scaled(Codec):
             )
 
 
-def _integer_limits(dtype: str) -> tuple[int, int]:
+def _integer_limits(dtype: str) -> Range:
     if dtype == "bool":
         return 0, 1
     limits = np.iinfo(dtype)
     # The largest 64-bit integers round up as floats, and would then wrap around.
-    return limits.min, limits.max - (2048 if limits.bits == 64 else 0)
+    return float(limits.min), float(limits.max - (2048 if limits.bits == 64 else 0))

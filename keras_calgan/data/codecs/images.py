@@ -7,11 +7,12 @@ import numpy as np
 from keras_calgan.configurable import register
 from keras_calgan.data.codecs.base import Scaled
 from keras_calgan.data.ranges import OVERSHOOT, infer_range
+from keras_calgan.data.resizing import check_channels_last
 from keras_calgan.data.survey import Survey
 from keras_calgan.types import Shape
 
 # Bytes that stay below this are the levels of a mask, and not a nearly black picture.
-_MASK_LEVELS = 16
+MASK_LEVELS = 16
 # Fewer images than this may well cover only a part of their range.
 _IMAGES_THAT_SHOW_THEIR_RANGE = 32
 
@@ -19,15 +20,6 @@ _IMAGES_THAT_SHOW_THEIR_RANGE = 32
 def is_picture(shape: Shape) -> bool:
     """Whether an image of this shape can be shown as grey, RGB or RGBA."""
     return len(shape) == 2 or (len(shape) == 3 and shape[2] in (1, 3, 4))
-
-
-def check_channels_last(shape: Shape) -> None:
-    """Refuses images whose channels seem to come first."""
-    if len(shape) == 3 and shape[0] <= 4 < min(shape[1:]):
-        raise ValueError(
-            f"Images of shape {shape} seem to have their channels first. Move them last, "
-            "with `numpy.moveaxis(images, 1, -1)`."
-        )
 
 
 @register
@@ -50,7 +42,11 @@ class Images(Scaled):
     def learn(self, data: Survey) -> None:
         super().learn(data)
         self.inferred = self._stated == "auto"
-        if self.inferred and data.dtype.kind in "iu" and 0 <= data.minimum < data.maximum < _MASK_LEVELS:
+        if (
+            self.inferred
+            and data.dtype.kind in "iu"
+            and 0 <= data.minimum < data.maximum < MASK_LEVELS
+        ):
             self.data_range = (0.0, float(data.maximum))
         elif self.inferred:
             self.data_range = infer_range(data.extremes)

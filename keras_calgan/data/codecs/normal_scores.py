@@ -86,7 +86,9 @@ class NormalScores:
             )
         )
         piece = ops.sum(ops.cast(ops.greater_equal(scores[:, None], starts[1:]), "int32"), axis=1)
-        return ops.take(values, piece) + ops.take(slopes, piece) * (scores - ops.take(starts, piece))
+        return ops.take(values, piece) + ops.take(slopes, piece) * (
+            scores - ops.take(starts, piece)
+        )
 
 
 def _are_levels(counts: np.ndarray) -> bool:

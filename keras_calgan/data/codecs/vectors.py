@@ -41,6 +41,8 @@ class Vectors(Scaled):
             generator's, and `None` passes the values on unchanged.
     """
 
+    _curves: dict[int, NormalScores]
+
     def learn(self, data: Survey) -> None:
         super().learn(data)
         self._leave_unchanged()
@@ -68,7 +70,9 @@ class Vectors(Scaled):
         Codec.match(self, data, generator)
         if bounds:
             self._curves = {}
-            self._map_onto(self.low, np.where(self.low < self.high, self.high, self.low + 1), bounds)
+            self._map_onto(
+                self.low, np.where(self.low < self.high, self.high, self.low + 1), bounds
+            )
 
     def observe(self, examples: np.ndarray) -> None:
         rows = self._rows(examples)
@@ -119,14 +123,17 @@ class Vectors(Scaled):
 
     def set_state(self, state: State) -> None:
         super().set_state({name: value for name, value in state.items() if name != "curves"})
-        self._curves = {x["column"]: NormalScores(x["values"], x["scores"], x["spread"]) for x in state["curves"]}
+        self._curves = {
+            x["column"]: NormalScores(x["values"], x["scores"], x["spread"])
+            for x in state["curves"]
+        }
 
     def _leave_unchanged(self) -> None:
         columns = self.shape[-1] if self.shape else 1
         self.scale, self.offset = 1.0, 0.0
         self.low, self.high = np.full(columns, -np.inf), np.full(columns, np.inf)
         self.whole, self.tempered = np.zeros(columns, bool), False
-        self._curves: dict[int, NormalScores] = {}
+        self._curves = {}
 
     def _rows(self, examples: np.ndarray) -> np.ndarray:
         return examples.reshape(-1, len(self.whole))
@@ -148,6 +155,6 @@ def _ends(rows: np.ndarray, whole: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's ends. The very extremes are left out: they may be errors, or all one row's."""
     skipped = 0 if len(rows) < 20 else 1 if len(rows) < 200 else 2
     ranks = [0, skipped, len(rows) - 1 - skipped, len(rows) - 1]
-    least, low, high, greatest = np.partition(rows, ranks, axis=0)[ranks]
-    codes = whole & (greatest - least <= _WIDEST_CODES)
+    least, low, high, greatest = list(np.partition(rows, ranks, axis=0)[ranks])
+    codes: np.ndarray = whole & (greatest - least <= _WIDEST_CODES)
     return np.where(codes, least, low), np.where(codes, greatest, high)

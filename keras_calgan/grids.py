@@ -4,13 +4,9 @@ import math
 
 import numpy as np
 
+from keras_calgan.data.codecs.images import is_picture
 from keras_calgan.data.ranges import infer_range
-from keras_calgan.types import Range, Shape
-
-
-def is_picture(shape: Shape) -> bool:
-    """Whether an example of this shape can be shown as a grey, RGB or RGBA image."""
-    return len(shape) == 2 or (len(shape) == 3 and shape[2] in (1, 3, 4))
+from keras_calgan.types import Range
 
 
 def to_uint8(images: np.ndarray, data_range: Range | None = None) -> np.ndarray:
