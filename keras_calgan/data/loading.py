@@ -77,7 +77,9 @@ def _resized(data: ArraySource, size: Size | None) -> ArraySource:
     check_channels_last(data.examples.shape[1:])
     if data.examples.shape[1:3] == size:
         return data
-    return ArraySource(ImageStore.of(resize(x, size) for batch, _ in data.batches() for x in batch), data.labels)
+    return ArraySource(
+        ImageStore.of(resize(x, size) for batch, _ in data.batches() for x in batch), data.labels
+    )
 
 
 def _read_arrays(path: Path) -> ArraySource:

@@ -12,8 +12,9 @@ import keras
 import numpy as np
 
 from keras_calgan.arguments import whole_number
-from keras_calgan.data import folders, images, load
+from keras_calgan.data import load
 from keras_calgan.data.codecs import look_like_images
+from keras_calgan.data.pictures import open_pictures
 from keras_calgan.data.sources import ArraySource, IteratorSource, as_source
 from keras_calgan.data.survey import survey
 from keras_calgan.model import CalibratedGAN
@@ -201,10 +202,10 @@ class FileExamples(DataExamples):
 
 def _open_pictures(path: Path) -> tuple[list[Shape], Callable[[Size | None], ArraySource]] | None:
     """Returns the sizes of the picture files at `path` and a reader of them, if it holds such."""
-    if not path.is_dir():
+    if not (path.is_dir() or (path.suffix.lower() == ".zip" and path.exists())):
         return None
-    files = folders._image_paths(path, frozenset())
-    return [images.upright_size(file) for file in files], functools.partial(load, path)
+    pictures = open_pictures(path)
+    return [*pictures.sizes], pictures.read
 
 
 def _spelled(size: Shape) -> str:

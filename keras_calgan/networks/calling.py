@@ -100,9 +100,8 @@ def batch_limit(*networks: keras.Model, example_shape: Shape = ()) -> int:
     """The most examples, a power of 4, that the networks can take within the memory budget."""
     widest = _UNSEEN_CHANNELS * math.prod(example_shape)
     for layer in (layer for network in networks for layer in all_layers(network)):
-        with contextlib.suppress(
-            AttributeError, TypeError
-        ):  # It has no symbolic output of one size.
+        # A layer that was never called symbolically has no output to measure.
+        with contextlib.suppress(AttributeError, TypeError):
             widest = max(
                 widest, *(math.prod(x.shape[1:]) for x in keras.tree.flatten(layer.output))
             )
