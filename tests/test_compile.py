@@ -135,8 +135,8 @@ def test_only_chosen_networks_on_few_images_are_augmented():
     def augmentation(networks, data):
         model = kc.CalibratedGAN(*networks)
         model.compile()
-        fit(model, data, epochs=0)
-        return model.options.augmentation
+        model.adapt(data)
+        return model.plan.augmentation
 
     assert augmentation((), tiny.images(100)) is not None
     assert augmentation((), np.zeros((6000, 8, 8), "uint8")) is None

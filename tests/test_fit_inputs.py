@@ -8,6 +8,7 @@ import tiny
 from tiny import fit, gan, images, points
 
 import keras_calgan as kc
+from keras_calgan.data.sources import as_source
 
 Dataset = tf.data.Dataset
 LABELS = np.arange(20) % 2
@@ -125,3 +126,63 @@ def test_image_dataset_from_directory_trains_a_conditional_model(tmp_path):
         ["a", "b"],
     )
     assert samples.min() >= 0 and samples.mean() > 100 and samples.max() <= 255
+
+
+class Recording(kc.data.Vectors):
+    """Keeps the first column of every row that a step trains on."""
+
+    def encode(self, examples, rng):
+        self._seen = getattr(self, "_seen", []) + (examples[:, 0].tolist() if rng else [])
+        return super().encode(examples, rng)
+
+
+def rows_seen(data, **arguments):
+    model = gan(None, {"codec": Recording()}, steps_per_execution=10)
+    model.adapt(points())
+    model.codec._seen = []
+    model.fit(data, verbose=0, **arguments)
+    return np.array(model.codec._seen, int)
+
+
+def test_an_iterator_may_refill_one_buffer():
+    def refilling():
+        buffer = np.zeros((8, 2))
+        for start in range(0, 320, 8):
+            buffer[:, 0] = np.arange(start, start + 8)
+            yield buffer
+
+    assert rows_seen(refilling()).tolist() == list(range(320))
+
+
+@pytest.mark.parametrize("as_dataset", [False, True])
+def test_a_last_batch_of_one_row_weighs_as_much_as_any_row(as_dataset):
+    data = np.arange(33.0).repeat(2).reshape(33, 2)
+    data = Dataset.from_tensor_slices(data).batch(8) if as_dataset else data
+    counts = np.bincount(rows_seen(data, batch_size=8, shuffle=False, steps_per_epoch=500))
+    np.testing.assert_allclose(counts, counts.mean(), rtol=0.15)
+
+
+def generated(shape):
+    rows = np.zeros((40, *shape), "float32")
+    return Dataset.from_generator(lambda: rows, output_signature=tf.TensorSpec(shape))
+
+
+@pytest.mark.parametrize(
+    ("make", "batch_size", "shape"),
+    [
+        (lambda: Dataset.from_tensor_slices(np.zeros((40, 20, 30))), 32, (20, 30)),
+        (lambda: Dataset.from_tensor_slices(np.zeros((40, 20, 30))).shuffle(9), None, (20, 30)),
+        (lambda: Dataset.from_tensor_slices(np.zeros((40, 30))).batch(20, True).cache(), 32, (30,)),
+        (lambda: generated((20, 30)), 32, (20, 30)),
+        (lambda: generated((20, 30)), None, (30,)),
+    ],
+)
+def test_a_fixed_first_axis_is_a_batchs_only_if_it_was_batched(make, batch_size, shape):
+    assert next(as_source(make(), batch_size).batches())[0].shape[1:] == shape
+
+
+@pytest.mark.parametrize("wrap", [lambda x: x, list, kc.data.ArraySource, lambda x: iter([x])])
+def test_a_mask_is_never_dropped(wrap):
+    with pytest.raises(ValueError, match="masked values"):
+        fit(gan(), wrap(np.ma.masked_greater(points(), 1)))
+    gan().adapt(wrap(np.ma.masked_greater(points(), 99)))

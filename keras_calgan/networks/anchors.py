@@ -42,14 +42,14 @@ class Anchors(keras.Layer):
         self.codes = self.add_weight(
             (count, _CODE_SIZE), random(0, 1, self.seed and self.seed - 1), name="codes"
         )
-        self.edges = self._table("edges", Normal().quantiles(self._levels, ()))
-        self.slots = self._table("slots", np.arange(count))
+        self.edges = self._table("edges", Normal().quantiles(self._levels, ()), "float32")
+        self.slots = self._table("slots", np.arange(count), "int")
 
-    def _table(self, name: str, values: np.ndarray) -> keras.Variable:
+    def _table(self, name: str, values: np.ndarray, dtype: str) -> keras.Variable:
         def initializer(shape: Shape, dtype: str | None = None) -> Tensor:
-            return ops.array(values, "float32")
+            return ops.array(values, dtype)
 
-        return self.add_weight(values.shape, initializer, "float32", trainable=False, name=name)
+        return self.add_weight(values.shape, initializer, dtype, trainable=False, name=name)
 
     @property
     def _levels(self) -> np.ndarray:

@@ -20,7 +20,7 @@ def _trial(network: keras.Model, condition: Condition, training: bool) -> Callab
 
     def run(inputs: Tensor, shift: Tensor) -> Tensor:
         with calling.scratch_state(network):
-            for weight in network.weights:
+            for weight in filter(_is_float, network.weights):
                 if len(weight.shape) == 1 and "variance" not in weight.name:
                     weight.assign(weight + ops.cast(shift, weight.dtype))
                 elif len(weight.shape) > 1:
@@ -33,6 +33,10 @@ def _trial(network: keras.Model, condition: Condition, training: bool) -> Callab
     eager = keras.backend.backend() == "tensorflow"
     compiled = backend.compile_function(run, network.variables, eager=eager)
     return lambda inputs, shift=0: ops.convert_to_numpy(compiled(inputs, np.float32(shift)))
+
+
+def _is_float(weight: keras.Variable) -> bool:
+    return keras.backend.is_float_dtype(weight.dtype)
 
 
 def _noise(count: int, shape: Shape) -> np.ndarray:

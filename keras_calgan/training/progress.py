@@ -33,7 +33,7 @@ class Progress(keras.Layer):
         self.built = True
 
     def _counter(self, name: str, dtype: str, start: int) -> keras.Variable:
-        return self.add_weight((), keras.initializers.Constant(start), dtype, False, name=name)
+        return self.add_weight((), keras.initializers.Constant(start), dtype, trainable=False, name=name)
 
     @property
     def steps_done(self) -> int:
