@@ -90,7 +90,8 @@ class Ratio:
             examples = real[parts == part]
             return examples, _like(examples, count, draw, rng)
 
-        training, stopping = sides(TRAINING, pool), sides(STOPPING, min(pool, 2000))
+        training = sides(TRAINING, pool)
+        stopping = sides(STOPPING, min(2000, pool // 3))
         scaling = (
             pooled_scaling(training, True, rng)
             if options.images
@@ -169,7 +170,8 @@ class Calibration:
 
         block, shape = views.block_size(real.shape), real.shape
         real, draw = views.shrunk(real, draw, block)
-        room, enough = capacity(real.shape), 8 * int(np.sum(parts == TRAINING))
+        # Drawing large pictures is slow, so they get no more than if they were held whole.
+        room, enough = capacity(shape), 8 * int(np.sum(parts == TRAINING))
         ratio, report = Ratio.fit(real, parts, draw, min(30_000, enough, room), options, rng)
         basis = views.cosine_basis(shape, block)
         project = functools.partial(views.project, basis=basis)

@@ -94,7 +94,8 @@ def project(pictures: Examples, basis: np.ndarray) -> Examples:
 
 def viewed(draw: Draw, view: Callable[[Examples], Examples], shape: Shape) -> Draw:
     """Returns a `draw` of views, which holds few whole pictures of `shape` at a time."""
-    size = chunk_size(shape)
+    # A power of 4, to which `BatchedFunction` would pad any other size.
+    size = 4 ** int(math.log2(chunk_size(shape)) // 2)
 
     def draw_views(count: int, labels: np.ndarray | None, rng: np.random.Generator) -> Examples:
         parts = np.split(np.arange(count), range(size, count, size))
