@@ -11,6 +11,7 @@ import numpy as np
 from keras import ops
 
 from keras_calgan.files import atomic_path, ending
+from keras_calgan.keras_internals import all_layers
 from keras_calgan.types import FilePath, Tensor
 
 # Maps noise, or `[noise, labels]`, to float examples in the data's units.
@@ -50,14 +51,17 @@ def export(
     """
     path = Path(path).expanduser().resolve()
     format = format or _format_for(path)
-    _check_possible(format, path)
+    halved = any(layer.compute_dtype.endswith("float16") for layer in all_layers(network))
+    needs_rewrite = format == "litert" or (format == "onnx" and halved)
+    _check_possible(format, path, halved)
     verbose = kwargs.pop("verbose", None)
-    if format == "litert" and keras.backend.backend() == "tensorflow":
+    if needs_rewrite and keras.backend.backend() == "tensorflow":
         import tensorflow as tf
 
-        generate = _for_litert(generate)
-        # Keras would also allow TensorFlow's own operations, which LiteRT's interpreter lacks.
-        kwargs.setdefault("target_spec", {"supported_ops": [tf.lite.OpsSet.TFLITE_BUILTINS]})
+        generate = _portable(generate, for_litert=format == "litert")
+        if format == "litert":
+            # Keras would also allow TensorFlow's own operations, which LiteRT's interpreter lacks.
+            kwargs.setdefault("target_spec", {"supported_ops": [tf.lite.OpsSet.TFLITE_BUILTINS]})
     inputs = [np.zeros((1, *spec.shape[1:]), spec.dtype) for spec in specs]
     generator = _Generator(network, generate)
     generator(inputs if len(specs) > 1 else inputs[0])
@@ -86,16 +90,17 @@ def _format_for(path: Path) -> str:
     return _FORMATS[ending(path)]
 
 
-def _check_possible(format: str, path: Path) -> None:
+def _check_possible(format: str, path: Path, halved: bool) -> None:
     backend = keras.backend.backend()
     converter = _CONVERTERS.get((format, backend))
     missing = converter is not None and importlib.util.find_spec(converter) is None
     if missing and converter in ("tf2onnx", "onnx"):
         raise ImportError(f'ONNX needs {converter}. Run `pip install "keras-calgan[onnx]"`.')
-    if missing or (format, backend) == ("litert", "jax"):
+    stays_halved = halved and format in ("onnx", "litert") and backend != "tensorflow"
+    if missing or stays_halved or (format, backend) == ("litert", "jax"):
         raise ValueError(
-            f"Keras cannot write {format} on {backend}{f' without {converter}' * missing}. Call "
-            f'`model.save("gan.keras")`, then run `keras-calgan export gan.keras --out '
+            f"This model cannot be written as {format} on {backend}. Call "
+            '`model.save("gan.keras")`, then run `keras-calgan export gan.keras --out '
             f"{path.name}`, which converts it on TensorFlow."
         )
     if format.endswith("saved_model") and path.is_file():
@@ -111,32 +116,46 @@ def _gist(error: Exception) -> str:
     return (str(error).strip() or repr(error)).splitlines()[0][:300].rstrip(".")
 
 
-def _for_litert(generate: Generate) -> Generate:
-    """Rewrites the graph of `generate` without float64 and erf, neither of which LiteRT has."""
+def _portable(generate: Generate, for_litert: bool) -> Generate:
+    """Rewrites the TensorFlow graph of `generate` to do without what other runtimes lack.
+
+    16-bit floats become float32. LiteRT also has neither float64 nor erf, and its converter loses
+    track of the shapes that upsampling computes.
+    """
     import tensorflow as tf
 
-    double, single = tf.float64.as_datatype_enum, tf.float32.as_datatype_enum
+    lacking = [tf.float16, tf.bfloat16, *([tf.float64] if for_litert else [])]
+    codes = {dtype.as_datatype_enum for dtype in lacking}
     erf = tf.function(_erf).get_concrete_function(tf.TensorSpec(None, "float32")).function_def
 
     def rewritten(inputs: Tensor | Sequence[Tensor]) -> Tensor:
         if tf.executing_eagerly():
-            return ops.cast(generate(inputs), "float32")
+            return generate(inputs)
         traced = tf.function(generate, autograph=False).get_concrete_function(inputs)
         graph = traced.graph.as_graph_def()
-        graph.library.function.append(erf)
-        for node in graph.node:
+        for node in list(graph.node):
             for attribute in node.attr.values():
-                if attribute.type == double:
-                    attribute.type = single
-                elif attribute.tensor.dtype == double:
+                if attribute.type in codes:
+                    attribute.type = tf.float32.as_datatype_enum
+                elif attribute.tensor.dtype in codes:
                     values = tf.make_ndarray(attribute.tensor).astype("float32")
                     attribute.tensor.CopyFrom(tf.make_tensor_proto(values))
-            if node.op == "Erf":
+            if for_litert and node.op == "Erf":
+                if erf not in graph.library.function:
+                    graph.library.function.append(erf)
                 node.op = erf.signature.name
                 node.ClearField("attr")
+            elif for_litert and node.op == "Reshape":
+                shape = traced.graph.get_tensor_by_name(f"{node.name}:0").shape
+                if shape[1:].is_fully_defined():
+                    known = tf.make_tensor_proto([-1 if n is None else n for n in shape], tf.int32)
+                    sides = graph.node.add(name=f"{node.name}/known_shape", op="Const")
+                    sides.attr["dtype"].type = node.attr["Tshape"].type = known.dtype
+                    sides.attr["value"].tensor.CopyFrom(known)
+                    node.input[1] = sides.name
         given = [*keras.tree.flatten(inputs), *traced.captured_inputs]
         feeds = {
-            slot.name: tf.cast(x, "float32") if x.dtype == tf.float64 else tf.identity(x)
+            slot.name: tf.cast(x, "float32") if x.dtype in lacking else tf.identity(x)
             for slot, x in zip(traced.inputs, given, strict=True)
         }
         return tf.graph_util.import_graph_def(graph, feeds, [traced.outputs[0].name])[0]

@@ -81,6 +81,31 @@ def test_the_ending_chooses_a_format_that_gives_the_models_samples(name, kind, t
     assert_same_samples(tmp_path / name, adapted(kind))
 
 
+@tiny.tensorflow_only
+def test_a_generator_that_upsamples_converts_to_litert(tmp_path):
+    need_runtime("g.tflite")
+    model = tiny.gan(kc.networks.resnet((10, 10, 3), width=4, num_classes=2), {"num_classes": 2})
+    tiny.fit(model, tiny.images(16, (10, 10, 3)), y=LABELS[:16], epochs=0)
+    model.export(tmp_path / "g.tflite", verbose=False)
+    assert_same_samples(tmp_path / "g.tflite", model)
+
+
+@pytest.mark.parametrize("policy", ["mixed_bfloat16", "mixed_float16"])
+@pytest.mark.parametrize("name", ["g.tflite", "g.onnx"])
+def test_mixed_precision_is_exported_in_float32(name, policy, tmp_path):
+    need_runtime(name)
+    hidden = keras.layers.Dense(4, "tanh", dtype=policy)
+    model = tiny.gan((tiny.stack((3,), hidden, keras.layers.Dense(2)), tiny.pair()[1]))
+    if tiny.BACKEND != "tensorflow":
+        with pytest.raises(ValueError, match="keras-calgan export"):
+            model.export(tmp_path / name)
+        return
+    model.export(tmp_path / name, verbose=False)
+    noise, (w, b, v, c) = tiny.points(5, 3), model.average_generator.get_weights()
+    expected = np.tanh(noise @ w + b) @ v + c
+    np.testing.assert_allclose(run_file(tmp_path / name, noise=noise), expected, atol=1e-5)
+
+
 @pytest.mark.parametrize("name", sorted(set(NAMES) - set(WRITTEN_HERE)))
 def test_a_backend_that_cannot_write_a_format_names_the_command_that_can(name, tmp_path):
     with pytest.raises(ValueError, match=f"keras-calgan export gan.keras --out {name}`"):
