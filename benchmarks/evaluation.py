@@ -5,23 +5,29 @@ python benchmarks/evaluation.py memory
 python benchmarks/evaluation.py throughput
 python benchmarks/evaluation.py digits --mnist mnist.npz
 python benchmarks/evaluation.py error --mnist mnist.npz
+python benchmarks/evaluation.py copying --images cifar10.npz
 """
 
 import argparse
+import io
 import resource
 import sys
 import time
 from collections.abc import Callable
-from typing import Any
 from unittest import mock
 
 import keras
 import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image
+from scipy.ndimage import gaussian_filter
 from timing import race
 
+from keras_calgan.data import load
 from keras_calgan.evaluation import (
     Digits,
     InceptionV3,
+    check_copying,
     classifier_score,
     frechet_distance,
     kernel_distance,
@@ -43,9 +49,11 @@ def synthetic_features(count: int, seed: int, shift: float = 0.0) -> np.ndarray:
     return np.maximum(features, 0, out=features)
 
 
-def compare(label: str, ours: Callable[[], Any], theirs: Callable[[], Any], repeats: int) -> None:
+def compare(
+    label: str, ours: Callable[[], ArrayLike], theirs: Callable[[], ArrayLike], repeats: int
+) -> None:
     """Times the two, and prints how far apart their results are."""
-    results: dict[str, Any] = {}
+    results: dict[str, ArrayLike] = {}
     contestants = {
         "theirs": lambda: results.update(theirs=theirs()),
         "ours": lambda: results.update(ours=ours()),
@@ -137,7 +145,7 @@ def error(arguments: argparse.Namespace) -> None:
     features, logits = digit_outputs(extractor, np.roll(mnist["x_test"][order], 2, axis=2))
     real, _ = digit_outputs(extractor, mnist["x_train"][:10_000][order])
 
-    def report(label: str, ours: float, theirs: Any) -> None:
+    def report(label: str, ours: float, theirs: ArrayLike) -> None:
         print(f"{label}: {ours:.6g}, relative error {abs(ours / float(theirs) - 1):.1e}")
 
     theirs = metrics.classifier_score_from_logits(logits.astype("float64"))
@@ -154,12 +162,41 @@ def error(arguments: argparse.Namespace) -> None:
         report(f"{name} against prdc", score, theirs[name])
 
 
+def copying(arguments: argparse.Namespace) -> None:
+    images = load(arguments.images).examples[:6000]
+    training, held_out, new = images[:4000], images[4000:5000], images[5000:]
+    copies = training[:1000]
+
+    def as_jpeg(image: np.ndarray) -> np.ndarray:
+        file = io.BytesIO()
+        Image.fromarray(image).save(file, "JPEG", quality=60)
+        return np.asarray(Image.open(file))
+
+    def shifted(pixels: int) -> np.ndarray:
+        rows, columns = ((np.arange(side) - pixels).clip(0) for side in copies.shape[1:3])
+        return copies[:, rows][:, :, columns]
+
+    for label, samples in {
+        "new images": new,
+        "new images, blurred": gaussian_filter(new, 1, axes=(1, 2)),
+        "5% copies": np.concatenate([copies[:50], new[50:]]),
+        "mirrored copies": copies[:, :, ::-1],
+        "JPEG copies": np.stack([as_jpeg(image) for image in copies]),
+        "blurred copies": gaussian_filter(copies, 1, axes=(1, 2)),
+        "copies shifted by 1": shifted(1),
+        "copies shifted by 4": shifted(4),
+    }.items():
+        report = check_copying(samples, training, held_out)
+        print(f"{label}: close share {report.close_share:.3f}, suspicious {report.suspicious}")
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (speed, memory, throughput, digits, error)}
+    parts = {part.__name__: part for part in (speed, memory, throughput, digits, error, copying)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("part", choices=parts)
     parser.add_argument("--mnist", default="mnist.npz", help="MNIST as Keras distributes it")
+    parser.add_argument("--images", default="cifar10.npz", help="6,000 or more 8-bit images")
     options = parser.parse_args()
     parts[options.part](options)

@@ -35,6 +35,8 @@ from keras_calgan.types import Config, DataRange, Range
 # The nearest training example is set against the one at this rank.
 NEIGHBORS = 10
 CLOSE_QUANTILE = 0.01
+# Blur alone lowers the ratios of photographs a little. No ratio above this counts as close.
+LARGEST_CLOSE_RATIO = 0.6
 SIGNIFICANCE = 1e-3
 # A held-out example duplicates a training one if its ratio is below this share of a usual one.
 DUPLICATE_SHARE = 0.2
@@ -73,7 +75,7 @@ class CopyingReport:
 
     @property
     def close_share(self) -> float:
-        """The share of samples as close as the closest 1% of new held-out examples."""
+        """The share of samples whose ratio is under 0.6, and in the held-out lowest 1%."""
         return float(np.mean(self.ratios <= self._threshold))
 
     @property
@@ -95,7 +97,7 @@ class CopyingReport:
         if not len(ratios):
             return 0.0
         novel = ratios[ratios >= DUPLICATE_SHARE * np.quantile(ratios, 0.9)]
-        return float(np.quantile(novel, CLOSE_QUANTILE))
+        return min(float(np.quantile(novel, CLOSE_QUANTILE)), LARGEST_CLOSE_RATIO)
 
     def to_dict(self) -> Config:
         return {

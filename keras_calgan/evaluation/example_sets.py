@@ -20,6 +20,7 @@ from keras_calgan.types import Data, FilePath, Range, Shape
 
 Scorable: TypeAlias = CalibratedGAN | Data | FilePath
 Size: TypeAlias = tuple[int, int]
+Reader: TypeAlias = Callable[[Size | None], ArraySource]
 
 DEFAULT_SAMPLES = 10_000
 # A stream of unknown length that gets this far is taken to be endless.
@@ -46,7 +47,7 @@ class ExampleSet:
     def __init__(self, name: str) -> None:
         self.name = name
         self.own_shape: Shape | None = None
-        self.dtype = np.dtype("float32")
+        self.dtype: np.dtype = np.dtype("float32")
         self.extremes: Range | None = None
         self.stated_range: Range | None = None
         self.resize: str | None = None
@@ -184,6 +185,7 @@ class FileExamples(DataExamples):
         pictures = _open_pictures(Path(source).expanduser())
         self.are_pictures = pictures is not None
         self.sizes: list[Shape]
+        self._load: Reader
         self.sizes, self._load = pictures or ([], functools.partial(load, source))
         if not self.sizes:
             self.open(self._load(None))
@@ -200,7 +202,7 @@ class FileExamples(DataExamples):
         self.resize = None if distinct == {size} else text
 
 
-def _open_pictures(path: Path) -> tuple[list[Shape], Callable[[Size | None], ArraySource]] | None:
+def _open_pictures(path: Path) -> tuple[list[Shape], Reader] | None:
     """Returns the sizes of the picture files at `path` and a reader of them, if it holds such."""
     if not path.is_dir():
         return None

@@ -70,6 +70,16 @@ def test_mirrored_copies_are_caught_and_blurry_samples_are_not(make_images):
     assert not report.suspicious
 
 
+def test_samples_that_only_lack_the_fine_grain_are_not_copies():
+    random = np.random.default_rng(0)
+    samples, training, held_out = random.normal(size=(3, 500, 300))
+    samples[:, 20:] = 0
+    scale = np.where(np.arange(300) < 20, 1, 0.3)
+    report = check_copying(samples, training, held_out, lambda rows: rows * scale)
+    assert np.mean(report.ratios < np.quantile(report.held_out_ratios, 0.01)) > 0.04
+    assert not report.suspicious
+
+
 def test_a_columns_unit_hides_no_copier():
     random = np.random.default_rng(0)
     training, held_out = random.normal(size=(2, 1000, 10))
