@@ -6,8 +6,8 @@ import dataclasses
 import json
 import math
 import tempfile
-from collections.abc import Callable
-from typing import IO
+from collections.abc import Callable, Iterable
+from typing import IO, TypeAlias
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from keras_calgan.arguments import whole_number
 from keras_calgan.cache import cache_folder
 from keras_calgan.evaluation import extractors
 from keras_calgan.evaluation.alignment import align
-from keras_calgan.evaluation.column_scale import DESCRIPTION, ColumnScale
+from keras_calgan.evaluation.column_scale import DESCRIPTION
 from keras_calgan.evaluation.example_sets import ExampleSet, Scorable, Size, open_examples
 from keras_calgan.evaluation.extraction import (
     column_scale,
@@ -27,10 +27,13 @@ from keras_calgan.evaluation.extraction import (
     rescale,
 )
 from keras_calgan.evaluation.extractors import Extractor, ExtractorLike
+from keras_calgan.evaluation.extractors.weightless import LARGEST_SIDE
 from keras_calgan.evaluation.result import table
 from keras_calgan.evaluation.scores.base import check_count
 from keras_calgan.evaluation.scores.neighbors import center_of, distance_tiles, keep_nearest
 from keras_calgan.types import Config, DataRange, Range
+
+Space: TypeAlias = Callable[[np.ndarray], np.ndarray]
 
 # The nearest training example is set against the one at this rank.
 NEIGHBORS = 10
@@ -134,7 +137,8 @@ def check_copying(
 ) -> CopyingReport:
     """Finds the nearest training example of samples, and of real examples that were held out.
 
-    Images are also looked up in a mirror. Passing this check is no privacy guarantee.
+    Images are also looked up mirrored. Under the pixels extractor a second search ignores shifts,
+    and is the one reported if it alone finds copies. Passing this check is no privacy guarantee.
 
     Example:
         ```python
@@ -161,49 +165,47 @@ def check_copying(
     network = named_extractor(extractor)
     align(train, [fake, unseen], network, data_range, image_size)
     network = network or extractors.get(default_extractor(train, weightless=True))
-    columns = column_scale(network, train)
+    spaces = _spaces(network, train)
 
     # Large samples wait on disk until it is known which of them to show.
     with tempfile.TemporaryFile(dir=cache_folder()) as file:
-        fake_views = _views(network, columns, fake, lambda batch: file.write(batch.tobytes()))
-        unseen_views = _views(network, columns, unseen, lambda batch: 0)
-        counts = [len(fake_views), len(unseen_views)]
+        views = _views(network, fake, file), _views(network, unseen)
+        counts = [len(side) for side in views]
         if not _is_significant([counts[0], 1], counts):
             raise ValueError(
                 f"With {counts[0]} samples and {counts[1]} held-out examples, not even a generator "
                 "that only copies would stand out from chance. Give at least 8 of each."
             )
-        search = _Search(np.concatenate([fake_views, unseen_views]), counts[0], pairs)
+        searches = {name: _Search(*views, space, pairs) for name, space in spaces.items()}
+        size = 0
         for examples, features, _ in extract(network, train, train.batches()):
-            search.add(examples, _scaled(features, columns))
-        samples = np.stack([_stored(file, fake, index) for index in search.closest])
+            size += len(examples)
+            for search in searches.values():
+                search.add(examples, features)
+        check_count(size, train.name, minimum=2)
+        protocol = network.protocol() | {
+            "resize": describe_resizes(network, [fake, train, unseen]),
+            "generated_count": counts[0],
+            "held_out_count": counts[1],
+            "training_count": size,
+        }
+        reports = [
+            search.report(
+                _stored(file, search.closest, fake, train),
+                train.data_range,
+                protocol | {"features": name},
+            )
+            for name, search in searches.items()
+        ]
 
-    check_count(search.size, train.name, minimum=2)
-    distances, ratios = (np.split(values, counts[:1]) for values in search.result())
-    if not ratios[1].any() and len(np.unique(unseen_views[:, 0], axis=0)) > 0.9 * counts[1]:
+    # Where a few values are all there is, as in ratings, new examples repeat old ones by nature.
+    all_known = not reports[0].held_out_distances.any()
+    if all_known and len(np.unique(views[1][:, 0], axis=0)) > 0.9 * counts[1]:
         raise ValueError(
             "Every held-out example is also in the training data, so copies would not stand out. "
             "Hold out examples that the generator never saw."
         )
-    if fake.data_range and train.data_range and fake.data_range != train.data_range:
-        samples = rescale(samples, fake.data_range, train.data_range)
-    protocol = network.protocol() | {
-        "resize": describe_resizes(network, [fake, train, unseen]),
-        "columns": None if columns is None else DESCRIPTION,
-        "generated_count": counts[0],
-        "held_out_count": counts[1],
-        "training_count": search.size,
-    }
-    return CopyingReport(
-        samples.reshape(-1, *train.shape),
-        np.stack(list(search.closest.values())),
-        train.data_range,
-        np.sort(distances[0]),
-        np.sort(distances[1]),
-        np.sort(ratios[0]),
-        np.sort(ratios[1]),
-        protocol,
-    )
+    return next((report for report in reports if report.suspicious), reports[0])
 
 
 def _is_significant(close: list[int], totals: list[int]) -> bool:
@@ -213,60 +215,74 @@ def _is_significant(close: list[int], totals: list[int]) -> bool:
     return bool(fisher_exact(counts, alternative="greater").pvalue < SIGNIFICANCE)
 
 
-def _scaled(features: np.ndarray, columns: ColumnScale | None) -> np.ndarray:
-    # A constant column cannot say which example was copied, and noise in it would hide a copy.
-    return features if columns is None else columns(features) * (columns.spread > 0)
+def _spaces(extractor: Extractor, training: ExampleSet) -> dict[str, Space]:
+    """Returns, by name, the maps of the features under which copies are sought."""
+    if (columns := column_scale(extractor, training)) is not None:
+        # A constant column cannot say which example was copied, and noise in it would hide a copy.
+        return {DESCRIPTION: lambda rows: columns(rows) * (columns.spread > 0)}
+    if not isinstance(extractor, extractors.Pixels):
+        return {"as extracted": np.asarray}
+    grid = [min(side, LARGEST_SIDE) for side in training.shape[:2]]
+
+    def spectra(rows: np.ndarray) -> np.ndarray:
+        # A shift changes only the phases. The root keeps coarse waves from drowning the rest.
+        waves = np.fft.rfft2(rows.reshape(len(rows), *grid, -1), axes=(1, 2))
+        return np.sqrt(np.abs(waves)).reshape(len(rows), -1)
+
+    return {"as extracted": np.asarray, "Fourier magnitudes, which ignore shifts": spectra}
 
 
-def _views(
-    extractor: Extractor,
-    columns: ColumnScale | None,
-    side: ExampleSet,
-    store: Callable[[np.ndarray], int],
-) -> np.ndarray:
+def _views(extractor: Extractor, side: ExampleSet, store: IO[bytes] | None = None) -> np.ndarray:
     """Returns features of shape `(examples, views, width)`. An image's second view is mirrored."""
     views = []
     for examples, features, _ in extract(extractor, side, side.batches()):
-        store(examples.astype(side.dtype, copy=False))
-        if side.is_image:
-            mirrored, _ = outputs(extractor, side, examples[:, :, ::-1].copy())
-            views.append(np.stack([features, mirrored], axis=1))
-        else:
-            views.append(_scaled(features, columns)[:, None])
+        if store is not None:
+            store.write(examples.astype(side.dtype, copy=False).tobytes())
+        mirrored = (
+            outputs(extractor, side, examples[:, :, ::-1].copy())[:1] if side.is_image else ()
+        )
+        views.append(np.stack([features, *mirrored], axis=1))
     return np.concatenate(views)
 
 
-def _stored(file: IO[bytes], side: ExampleSet, index: int) -> np.ndarray:
-    size = math.prod(side.shape) * side.dtype.itemsize
-    file.seek(index * size)
-    return np.frombuffer(file.read(size), side.dtype)
+def _stored(
+    file: IO[bytes], indices: Iterable[int], side: ExampleSet, training: ExampleSet
+) -> np.ndarray:
+    """Reads examples that `_views` stored, in the shape and range of the training examples."""
+    size, found = math.prod(side.shape) * side.dtype.itemsize, []
+    for index in indices:
+        file.seek(index * size)
+        found.append(np.frombuffer(file.read(size), side.dtype).reshape(training.shape))
+    if side.data_range and training.data_range and side.data_range != training.data_range:
+        return rescale(np.stack(found), side.data_range, training.data_range)
+    return np.stack(found)
 
 
 class _Search:
     """Follows each query's nearest training examples, as those pass by a batch at a time.
 
     Attributes:
-        size: The number of training examples so far.
         closest: The nearest training example of the `pairs` closest samples, by the sample's index.
     """
 
-    def __init__(self, views: np.ndarray, samples: int, pairs: int) -> None:
-        self._queries, self._views = views.reshape(-1, views.shape[2]), views.shape[1]
-        self._samples, self._pairs = samples, pairs
+    def __init__(self, samples: np.ndarray, held_out: np.ndarray, space: Space, pairs: int) -> None:
+        _, self._views, width = samples.shape
+        self._queries = space(np.concatenate([samples, held_out]).reshape(-1, width))
+        self._samples, self._space, self._pairs = len(samples), space, pairs
         self._center = center_of(self._queries, self._queries)
         self._least = np.full(len(self._queries), np.inf)
         self._nearest = np.full((len(self._queries), NEIGHBORS), np.inf)
         self._seen: set[int] = set()
-        self.size = 0
         self.closest: dict[int, np.ndarray] = {}
 
     def add(self, examples: np.ndarray, features: np.ndarray) -> None:
-        self.size += len(examples)
         # An example counts once: its repeats would make a copy of it seem near to many.
         rows_by_hash = {hash(row.tobytes()): index for index, row in enumerate(features)}
         new = [index for key, index in rows_by_hash.items() if key not in self._seen]
         self._seen.update(rows_by_hash)
-        examples, features = examples[new], features[new]
+        if not new:
+            return
+        examples, features = examples[new], self._space(features[new])
         before = self._distances()
         winners = np.zeros(len(self._queries), int)
         for rows, columns, tile in distance_tiles(self._queries, features, self._center):
@@ -286,12 +302,20 @@ class _Search:
             for index in np.argsort(now[: self._samples], kind="stable")[: self._pairs].tolist()
         }
 
-    def result(self) -> tuple[np.ndarray, np.ndarray]:
-        """Returns each query's distance to its nearest example, and its ratio."""
-        nearest = self._nearest[self._best_views()]
+    def report(
+        self, samples: np.ndarray, data_range: Range | None, protocol: Config
+    ) -> CopyingReport:
+        """Returns what was found, given the samples that `closest` names."""
+        nearest, distances = self._nearest[self._best_views()], self._distances()
         further = np.sqrt(nearest.max(axis=1, where=np.isfinite(nearest), initial=0))
-        distances = self._distances()
-        return distances, distances / np.maximum(further, np.maximum(distances, 1e-300))
+        ratios = distances / np.maximum(further, distances).clip(min=np.finfo("float64").tiny)
+        (own, held_out), (own_ratios, held_out_ratios) = (
+            map(np.sort, np.split(values, [self._samples])) for values in (distances, ratios)
+        )
+        neighbors = np.stack(list(self.closest.values()))
+        return CopyingReport(
+            samples, neighbors, data_range, own, held_out, own_ratios, held_out_ratios, protocol
+        )
 
     def _best_views(self) -> np.ndarray:
         by_view = self._least.reshape(-1, self._views)

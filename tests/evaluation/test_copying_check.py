@@ -70,6 +70,14 @@ def test_mirrored_copies_are_caught_and_blurry_samples_are_not(make_images):
     assert not report.suspicious
 
 
+def test_shifted_copies_are_caught_and_shown_beside_their_originals(make_images):
+    training, held_out = np.zeros((2, 200, 16, 16), "uint8")
+    training[:, 4:12, 4:12], held_out[:, 4:12, 4:12] = (make_images(200, s, (8, 8)) for s in (0, 1))
+    report = check_copying(np.roll(training[:50], (3, -2), axis=(1, 2)), training, held_out)
+    assert report.suspicious
+    np.testing.assert_array_equal(report.samples, np.roll(report.neighbors, (3, -2), axis=(1, 2)))
+
+
 def test_samples_that_only_lack_the_fine_grain_are_not_copies():
     random = np.random.default_rng(0)
     samples, training, held_out = random.normal(size=(3, 500, 300))
