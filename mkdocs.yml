@@ -15,6 +15,7 @@ nav:
       - theory.md
       - objectives.md
       - data.md
+      - pictures.md
       - training.md
       - runs.md
       - evaluation.md

@@ -92,12 +92,13 @@ def test_a_failed_adapt_leaves_the_model_as_it_was():
 
 
 def test_an_anchor_that_the_discriminator_rejects_is_never_sampled():
-    data, model = points(500), kc.CalibratedGAN(seed=0, average_decay=0.0)
+    data = points(600) + np.resize([[20, 0], [-10, 17], [-10, -17]], (600, 2))
+    model = kc.CalibratedGAN(seed=0, average_decay=0.0)
     model.compile(generator_optimizer=keras.optimizers.SGD(0.0))
     model.adapt(data)
     (anchors,) = anchors_in(model.generator)
     positions = tiny.numpy(anchors.positions).copy()
-    positions[::64] = 3
+    positions[::64] = 0
     anchors.positions.assign(positions)
 
     def farthest():
@@ -105,7 +106,7 @@ def test_an_anchor_that_the_discriminator_rejects_is_never_sampled():
 
     before = farthest()
     model.fit(data, steps_per_epoch=600, verbose=0)
-    assert farthest() < 1 < before
+    assert farthest() < 5 < before
 
 
 @pytest.mark.parametrize(

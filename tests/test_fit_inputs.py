@@ -67,7 +67,9 @@ def test_shuffled_passes_see_every_example_equally_often():
             return np.asarray(self)[rows]
 
     seen = []
-    fit(gan(), kc.data.ArraySource(points(10).view(Watched)), batch_size=4, steps_per_epoch=5)
+    forget_the_survey = keras.callbacks.LambdaCallback(on_train_begin=lambda logs: seen.clear())
+    data = kc.data.ArraySource(points(10).view(Watched))
+    fit(gan(), data, batch_size=4, steps_per_epoch=5, callbacks=[forget_the_survey])
     assert sorted(seen[:10]) == sorted(seen[10:]) == list(range(10))
     assert seen[:10] != seen[10:]
 

@@ -208,7 +208,7 @@ def test_a_discriminator_that_mixes_examples_sees_each_side_alone():
 
 def test_dropout_is_not_mistaken_for_mixing_examples():
     discriminator = stack((2,), layers.Dense(64), layers.Dropout(0.5), layers.Dense(1))
-    assert not probing.mixes_examples(discriminator, (2,), conditional=False)
+    assert not probing.mixes_examples(discriminator, (2,), kc.data.Condition())
 
 
 def test_validation_changes_nothing():
