@@ -58,7 +58,7 @@ def align(
 
 def _are_images(real: ExampleSet, sides: Sequence[ExampleSet], asked: bool) -> bool:
     """The one test of whether examples are images. `asked` says that an argument implies so."""
-    if len(real.shape) < 2:
+    if len(real.shape) not in (2, 3):
         return False
     if asked or any(isinstance(side, FileExamples) and side.are_pictures for side in sides):
         return True
@@ -68,16 +68,19 @@ def _are_images(real: ExampleSet, sides: Sequence[ExampleSet], asked: bool) -> b
             return bool(side.stated_range or (len(real.shape) == 3 and real.data_range))
     if isinstance(real, Summarized):
         return real.data_range is not None
-    if len(real.shape) == 2:
-        return real.data_range is not None and min(real.shape) >= NARROWEST_GREY_IMAGE
-    return len(real.shape) == 3
+    is_grey = real.data_range is not None and min(real.shape) >= NARROWEST_GREY_IMAGE
+    return is_grey or len(real.shape) == 3
 
 
 def _read_files(sides: Sequence[ExampleSet], image_size: int | Size | None) -> None:
     files = [side for side in sides if isinstance(side, FileExamples)]
     size = _as_size(image_size)
     for side in sides:
-        if isinstance(side, ModelSamples) and side.stated_range and len(side.own_shape or ()) > 1:
+        if (
+            isinstance(side, ModelSamples)
+            and side.stated_range
+            and len(side.own_shape or ()) in (2, 3)
+        ):
             size = size or (side.own_shape or ())[:2]
     if size is None:
         files = [side for side in files if side.are_pictures]

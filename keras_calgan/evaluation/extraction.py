@@ -83,7 +83,7 @@ def _to_input_range(extractor: Extractor, side: ExampleSet, examples: np.ndarray
     check_finite(examples, side.name, "examples")
     if extractor.input_range is None:
         return examples
-    if not side.is_image or examples.ndim > 4:
+    if not side.is_image:
         raise ValueError(
             f"The extractor {extractor.name!r} reads images, but the {side.name} examples have "
             f"shape {side.shape} and no range. Use extractor='identity' or a network of your own."

@@ -26,7 +26,7 @@ def test_scores_match_tfgan(counts):
     a, b = features(counts[0], 1), features(counts[1], 2)
     tensors = tf.constant(a), tf.constant(b)
     theirs = metrics.frechet_classifier_distance_from_activations(*tensors)
-    ours = evaluation.evaluate(a, b, scores="frechet_distance")["frechet_distance"]
+    ours = evaluation.evaluate(a, b, np.asarray, scores="frechet_distance")["frechet_distance"]
     assert ours == pytest.approx(float(theirs), rel=1e-6)
     theirs = metrics.classifier_score_from_logits(5 * a)
     assert evaluation.classifier_score(5 * a) == pytest.approx(float(theirs), rel=1e-6)

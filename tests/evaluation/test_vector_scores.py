@@ -70,6 +70,8 @@ def test_series_are_vectors():
     a, b = 50 + np.random.default_rng(0).normal(size=(2, 99, 24, 2)) * [2.1, 0.05]
     assert evaluate(a, b) == evaluate(a.reshape(99, -1), b.reshape(99, -1))
     assert evaluate(a, compute_statistics(b)) == evaluate(a, b)
+    clips = (side.reshape(99, 2, 3, 4, 2) for side in (a, b))
+    assert evaluate(*clips, data_range=(0, 255)) == evaluate(a, b)
 
 
 def test_a_dataset_may_refill_its_buffer():
