@@ -1,4 +1,4 @@
-"""Writing files so that neither a crash nor another program that has them open loses any."""
+"""Our files: where the cache is, and writing so that no crash or other program loses any."""
 
 import contextlib
 import glob
@@ -9,12 +9,23 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import platformdirs
+
 from keras_calgan.types import FilePath
 
 PARTIAL_PREFIX = ".keras-calgan-partial-"
 # Our own hidden files, and those that file managers leave in any folder that they show.
 _CLUTTER = (".keras-calgan-", ".DS_Store", "Thumbs.db", "desktop.ini")
 _ENDINGS_WITH_DIGITS = (".7z", ".h5", ".hdf5", ".jp2", ".mp4", ".pt2")
+
+
+def cache_folder() -> Path:
+    """Returns `$KERAS_CALGAN_CACHE`, or else the user's cache folder, and creates it."""
+    folder = Path(
+        os.environ.get("KERAS_CALGAN_CACHE") or platformdirs.user_cache_dir("keras_calgan")
+    ).expanduser()
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
 
 
 def ending(path: Path) -> str:

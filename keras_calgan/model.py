@@ -531,7 +531,8 @@ class CalibratedGAN(keras.Model):
     ) -> DivergenceEstimate:
         """Estimates a divergence of the data from the generator. It needs `calibrate`.
 
-        Examples that `calibrate` trained on are left out.
+        It uses the fifth of the examples that `calibrate` is sure not to have trained on. To use
+        all of some new data, pass it and samples to `density_ratio.estimate_divergence`.
 
         Example:
             ```python

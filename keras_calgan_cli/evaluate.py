@@ -83,7 +83,8 @@ def _evaluate(arguments: argparse.Namespace) -> tuple[Result, CopyingReport | No
 def _load_model(path: Path) -> CalibratedGAN | None:
     from keras_calgan import runs
 
-    is_model = path.suffix == ".keras" or (path / "model.keras").is_file()
+    is_run = any((path / name).is_file() for name in ("model.keras", "calgan-run.json"))
+    is_model = is_run or path.suffix == ".keras"
     return runs.load_model(path, compile=False) if is_model else None
 
 

@@ -61,7 +61,10 @@ def test_adapting_first_equals_fitting_at_once():
 
 @pytest.mark.parametrize(
     "earlier",
-    [lambda model: model.evaluate(points(64, 20), verbose=0), lambda model: model.build((None, 20))],
+    [
+        lambda model: model.evaluate(points(64, 20), verbose=0),
+        lambda model: model.build((None, 20)),
+    ],
     ids=["evaluate", "build"],
 )
 def test_only_training_data_settles_units_and_anchors(earlier):

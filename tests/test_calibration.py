@@ -7,10 +7,9 @@ import keras
 import numpy as np
 import pytest
 import tiny
-from keras_calgan.density_ratio.format_1 import calibration_state
 from tiny import points
 
-from keras_calgan import backend, divergences
+from keras_calgan import backend, divergences, migration
 from keras_calgan.density_ratio.calibration import Calibration, CalibrationReport
 from keras_calgan.density_ratio.examples import Examples
 from keras_calgan.density_ratio.splitting import HELD_OUT, TRAINING, Draws
@@ -25,6 +24,7 @@ def noise(shape):
 def calibrated(data, steps=20, **options):
     """The calibration of `data` against standard normal noise."""
     real = Examples(data.astype("float32"))
+    options = {"images": data.ndim > 2, "jit": True} | options
     return Calibration.fit(real, noise(real.shape), None, 0, steps, 0, **options)
 
 
@@ -99,7 +99,9 @@ def test_the_state_has_names_and_lists_no_examples(small_pools):
 def test_a_calibration_of_format_1_gives_what_it_gave():
     # Release 0.1 wrote this file. Never regenerate it.
     then = np.load(CASES.with_name("fixtures") / "image_calibration_format_1.npz")
-    calibration = Calibration.from_state(calibration_state(then["saved"].tobytes()))
+    intake = np.frombuffer(b'{"units": null, "class_names": null}', "uint8")
+    state = migration.model_state({"intake": intake, "calibration": then["saved"]})
+    calibration = Calibration.from_state(state["calibration"])
     calibration, real = Calibration.from_state(calibration.get_state()), Examples(then["data"])
     estimate = calibration.estimate(real, noise(real.shape), divergences.get("kl"), 0)
     tiny.assert_close(

@@ -52,7 +52,9 @@ def test_vectors_are_standardised_and_come_back(offset, scale, dtype):
     assert mapped[:, 1].std() == pytest.approx(1, abs=0.1)
     inside = data.clip(units.low, units.high)
     assert (inside != data).sum(axis=0).max() <= 2
-    np.testing.assert_allclose(units.from_network(mapped), inside, rtol=0, atol=1e-5 * max(scale, 30))
+    np.testing.assert_allclose(
+        units.from_network(mapped), inside, rtol=0, atol=1e-5 * max(scale, 30)
+    )
 
 
 def test_samples_have_the_datas_units():
@@ -145,16 +147,26 @@ def test_ties_are_spread_over_a_normal_and_come_back_exactly():
     data = awkward()
     codec = choose(data)
     encoded = codec.to_network(data, np.random.default_rng(0))
-    np.testing.assert_allclose(np.quantile(encoded, [0.16, 0.84], axis=0).T, [[-1, 1]] * 5, atol=0.1)
+    np.testing.assert_allclose(
+        np.quantile(encoded, [0.16, 0.84], axis=0).T, [[-1, 1]] * 5, atol=0.1
+    )
     np.testing.assert_array_equal(codec.from_network(encoded)[:, 2:4], data[:, 2:4])
     np.testing.assert_array_equal(codec.to_network(data), codec.to_network(data))
 
 
-def test_no_sample_falls_in_a_columns_gap():
+def test_no_sample_falls_in_the_gap_of_a_column_with_ties():
     rng = np.random.default_rng(0)
     column = rng.uniform(size=(3000, 1)) + 10 * rng.integers(2, size=(3000, 1))
+    column[:300] = 0
     decoded = choose(column).from_network(points(50_000, 1))
     assert not ((decoded > 1) & (decoded < 10)).any()
+
+
+def test_clusters_keep_their_distances():
+    unequal = 0.1 * points(1000) + 5 * (np.arange(1000) % 4 == 0)[:, None]
+    for data in (kc.data.mixture.sample(), unequal):
+        encoded = choose(data).to_network(data)
+        assert np.corrcoef(encoded[:, 1], data[:, 1])[0, 1] > 0.9999
 
 
 @pytest.mark.parametrize("count", [2, 10, 100])
@@ -231,7 +243,9 @@ def test_a_flag_that_is_constant_in_the_first_batch_is_learned_later():
     assert not model.sample(100)[:, 2].any()
     batch[0, 2] = 1
     assert np.isfinite(model.train_on_batch(batch)).all()
-    np.testing.assert_array_equal(model.codec.from_network(model.codec.to_network(batch))[:, 2], batch[:, 2])
+    np.testing.assert_array_equal(
+        model.codec.from_network(model.codec.to_network(batch))[:, 2], batch[:, 2]
+    )
 
 
 def test_a_stream_widens_the_support_that_its_start_showed():

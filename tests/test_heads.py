@@ -44,14 +44,18 @@ def test_every_head_has_its_own_loss_and_weighs_the_same():
         for x in (points(16), generator(points(16, 3, seed=1)))
     )
     losses = [softplus(-r).mean() + softplus(f).mean() for r, f in zip(real, fake, strict=True)]
-    for logs in (model.train_on_batch(points(16), None, True), model.test_on_batch(points(16), None, True)):
+    for logs in (
+        model.train_on_batch(points(16), None, True),
+        model.test_on_batch(points(16), None, True),
+    ):
         assert logs["discriminator_loss"] == pytest.approx(np.mean(losses), rel=1e-5)
     means = [head.reshape(16, -1).mean(axis=1) for head in real]
     np.testing.assert_allclose(model.logits(points(16)), np.mean(means, axis=0), atol=1e-5)
 
 
 @pytest.mark.parametrize(
-    ("conditional", "options"), [(False, {}), (True, {"penalties": ["r2"], "discriminator_steps": 2})]
+    ("conditional", "options"),
+    [(False, {}), (True, {"penalties": ["r2"], "discriminator_steps": 2})],
 )
 def test_a_frozen_front_changes_no_update(conditional, options, tmp_path):
     weights, labels = [], np.arange(32) % 2 if conditional else None

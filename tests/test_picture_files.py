@@ -11,7 +11,7 @@ import tifffile
 import tiny
 from PIL import Image, ImageCms, ImageOps
 
-from keras_calgan import pictures
+from keras_calgan import grids
 from keras_calgan.data import load, picture_pixels
 from keras_calgan.data.pictures import open_pictures
 from keras_calgan.data.ranges import infer_range
@@ -289,7 +289,7 @@ def test_icons_keep_their_alpha_through_to_a_grid(tmp_path):
     loaded = everything(tmp_path)
     np.testing.assert_array_equal(loaded[:4], [icon()] * 4)
     assert (loaded[4] == (7, 7, 7, 255)).all()
-    grid = pictures.tile(loaded[:3] / 255)
+    grid = grids.tile(loaded[:3] / 255)
     np.testing.assert_array_equal(grid[:32, 33:], icon())
     assert not grid[32].any() and not grid[33:, 33:].any()
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from keras_calgan.cache import cache_folder
+from keras_calgan.files import cache_folder
 from keras_calgan.types import Shape
 
 

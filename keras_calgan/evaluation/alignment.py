@@ -8,18 +8,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from keras_calgan.arguments import whole_number
 from keras_calgan.data.codecs.images import MASK_LEVELS
 from keras_calgan.data.ranges import infer_range, parse_range, within
+from keras_calgan.data.resizing import Size, as_size, check_channels_last
 from keras_calgan.evaluation.example_sets import (
     ExampleSet,
     FileExamples,
     ModelSamples,
-    Size,
     Summarized,
 )
 from keras_calgan.evaluation.extractors import Extractor
-from keras_calgan.evaluation.extractors.base import ImageNetwork, check_channels_last
+from keras_calgan.evaluation.extractors.base import ImageNetwork
 from keras_calgan.types import DataRange, Range, Shape
 
 # Files keep their size up to the first. Where they must be resized anyway, the second saves disk.
@@ -56,7 +55,7 @@ def align(
 
 def _are_images(real: ExampleSet, sides: Sequence[ExampleSet], asked: bool) -> bool:
     """The one test of whether examples are images. `asked` says that an argument implies so."""
-    if len(real.shape) < 2:
+    if len(real.shape) not in (2, 3):
         return False
     if asked or any(isinstance(side, FileExamples) and side.are_pictures for side in sides):
         return True
@@ -72,9 +71,13 @@ def _are_images(real: ExampleSet, sides: Sequence[ExampleSet], asked: bool) -> b
 
 def _read_files(sides: Sequence[ExampleSet], image_size: int | Size | None) -> None:
     files = [side for side in sides if isinstance(side, FileExamples)]
-    size = _as_size(image_size)
+    size: Shape | None = None if image_size is None else as_size(image_size)
     for side in sides:
-        if isinstance(side, ModelSamples) and side.stated_range and len(side.own_shape or ()) > 1:
+        if (
+            isinstance(side, ModelSamples)
+            and side.stated_range
+            and len(side.own_shape or ()) in (2, 3)
+        ):
             size = size or (side.own_shape or ())[:2]
     if size is None:
         files = [side for side in files if side.are_pictures]
@@ -82,15 +85,6 @@ def _read_files(sides: Sequence[ExampleSet], image_size: int | Size | None) -> N
         size = next((shape[:2] for shape in shapes if len(shape) > 1), None)
     for side in files:
         side.read_at(size or _natural_size(files))
-
-
-def _as_size(image_size: int | Size | None) -> Shape | None:
-    if image_size is None:
-        return None
-    lengths = np.ravel(image_size).tolist()
-    if len(lengths) not in (1, 2):
-        raise ValueError(f"`image_size` is a side or `(height, width)`. Received: {image_size}")
-    return tuple(whole_number("image_size", length) for length in (lengths[0], lengths[-1]))
 
 
 def _natural_size(files: Sequence[FileExamples]) -> Shape:

@@ -12,7 +12,6 @@ from typing import IO, TypeAlias
 import numpy as np
 
 from keras_calgan.arguments import whole_number
-from keras_calgan.cache import cache_folder
 from keras_calgan.evaluation import extractors
 from keras_calgan.evaluation.alignment import align
 from keras_calgan.evaluation.column_scale import DESCRIPTION
@@ -31,6 +30,7 @@ from keras_calgan.evaluation.extractors.weightless import LARGEST_SIDE
 from keras_calgan.evaluation.result import table
 from keras_calgan.evaluation.scores.base import check_count
 from keras_calgan.evaluation.scores.neighbors import center_of, distance_tiles, keep_nearest
+from keras_calgan.files import cache_folder
 from keras_calgan.types import Config, DataRange, Range
 
 Space: TypeAlias = Callable[[np.ndarray], np.ndarray]

@@ -15,13 +15,13 @@ from keras_calgan.arguments import whole_number
 from keras_calgan.data import load
 from keras_calgan.data.codecs import look_like_images
 from keras_calgan.data.pictures import open_pictures
+from keras_calgan.data.resizing import Size
 from keras_calgan.data.sources import ArraySource, IteratorSource, as_source
 from keras_calgan.data.survey import survey
 from keras_calgan.model import CalibratedGAN
 from keras_calgan.types import Data, FilePath, Range, Shape
 
 Scorable: TypeAlias = CalibratedGAN | Data | FilePath
-Size: TypeAlias = tuple[int, int]
 Reader: TypeAlias = Callable[[Size | None], ArraySource]
 
 DEFAULT_SAMPLES = 10_000

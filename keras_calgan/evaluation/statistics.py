@@ -13,7 +13,6 @@ from pathlib import Path
 
 import numpy as np
 
-from keras_calgan.cache import cache_folder
 from keras_calgan.evaluation.column_scale import ColumnScale
 from keras_calgan.evaluation.example_sets import ExampleSet, Summarized
 from keras_calgan.evaluation.extraction import column_scale, extract, probe, rebatch
@@ -27,7 +26,7 @@ from keras_calgan.evaluation.scores.frechet import (
     RunningMoments,
     fit_gaussian,
 )
-from keras_calgan.files import atomic_path
+from keras_calgan.files import atomic_path, cache_folder
 from keras_calgan.types import Config, FilePath, State
 
 HEADER, FIRST_HEADER = "keras_calgan_statistics_2", "keras_calgan_statistics_1"

@@ -10,25 +10,26 @@ from keras_calgan.types import Tensor
 
 _KNOTS = 128
 _MOST_LEVELS = 256
-# A tie or a crowd is one only if it has this share of the values, and this many of them.
+# A tie or a cluster is one only if it has this share of the values, and this many of them.
 _NOTABLE_SHARE, _NOTABLE_COUNT = 0.02, 10
-# In deviations: a crowd lies within the first of an end, and outliers squeeze the quartiles.
-_CROWD_WIDTH, _SQUEEZED_QUARTILES = 0.07, 0.5
+# In deviations: the least gap between clusters, the most by which a symmetric column's mean and
+# median differ, and the least distance between quartiles that outliers have not squeezed.
+_CLUSTER_GAP, _SKEW, _SQUEEZED_QUARTILES = 0.25, 0.18, 0.5
 
 
 def are_needed(ordered: np.ndarray) -> bool:
     """Whether a smooth generator would miss the form of these sorted values."""
     notable = max(_NOTABLE_COUNT, int(_NOTABLE_SHARE * len(ordered)))
-    if ordered[0] == ordered[-1] or notable > len(ordered):
+    if ordered[0] == ordered[-1] or 2 * notable >= len(ordered) - 1:
         return False
     counts, deviation = np.unique(ordered, return_counts=True)[1], ordered.std()
-    crowd = min(ordered[notable - 1] - ordered[0], ordered[-1] - ordered[-notable])
-    return bool(
-        counts.max() >= notable
-        or _are_levels(counts)
-        or crowd < _CROWD_WIDTH * deviation
-        or _between_quartiles(ordered) < _SQUEEZED_QUARTILES * deviation
-    )
+    if counts.max() >= notable or _are_levels(counts):
+        return True
+    # Ranks close the gaps between clusters, and the generator would then mix the clusters up.
+    if np.diff(ordered[notable:-notable]).max() > _CLUSTER_GAP * deviation:
+        return False
+    skewed = abs(ordered.mean() - np.median(ordered)) > _SKEW * deviation
+    return bool(skewed or _between_quartiles(ordered) < _SQUEEZED_QUARTILES * deviation)
 
 
 @dataclasses.dataclass

@@ -25,7 +25,7 @@ _TEMPERED_BEYOND = 10.0
 class Vectors(Scaled):
     """Rows of numbers, or series of shape `(steps, channels)`. The last axis holds the columns.
 
-    Each column is standardised. One with ties, outliers or a crowded end is learned through the
+    Each column is standardised. One with ties, skew or outliers is learned through the
     normal scores of its ranks. Samples stay between the column's ends, and whole numbers stay
     whole. Networks of your own get flat vectors unchanged, unless they are `networks.mlp`'s.
 

@@ -9,10 +9,11 @@ import keras
 import numpy as np
 
 from keras_calgan.arguments import whole_number
+from keras_calgan.data.resizing import check_channels_last
 from keras_calgan.data.sources import to_numpy
 from keras_calgan.evaluation.extractors.devices import BatchFunction, compile_model, full_precision
 from keras_calgan.evaluation.scores.neighbors import NEIGHBOR_SCORES
-from keras_calgan.types import Config, Range, Shape, TensorLike
+from keras_calgan.types import Config, Range, TensorLike
 
 # Explicit, so that a user's global precision and image layout do not change the features.
 FLOAT: Config = {"dtype": "float32"}
@@ -161,14 +162,6 @@ def _on_backdrop(images: np.ndarray) -> np.ndarray:
     backdrop = np.array(BACKDROP_GREYS, "float32")[(rows[:, None] + columns) % 2, None]
     levels = np.rint(images.astype("float32"))
     return backdrop + (levels[..., :3] - backdrop) * (levels[..., 3:] / 255)
-
-
-def check_channels_last(shape: Shape) -> None:
-    if len(shape) == 3 and shape[0] <= 4 < min(shape[1:]):
-        raise ValueError(
-            f"Images of shape {shape} seem to have their channels first. Move them last, "
-            "with `numpy.moveaxis(images, 1, -1)`."
-        )
 
 
 def with_channels(images: np.ndarray) -> np.ndarray:

@@ -12,9 +12,8 @@ import numpy as np
 from filelock import FileLock
 from keras import layers
 
-from keras_calgan.cache import cache_folder
 from keras_calgan.evaluation.extractors.base import FLOAT, IMAGE, ImageNetwork, digest
-from keras_calgan.files import atomic_path
+from keras_calgan.files import atomic_path, cache_folder
 from keras_calgan.types import FilePath
 
 EPOCHS = 6

@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
-from keras_calgan.cache import cache_folder
 from keras_calgan.evaluation.extractors.base import ImageNetwork, digest
 from keras_calgan.evaluation.extractors.devices import compile_tensorflow, share_gpu_memory
+from keras_calgan.files import cache_folder
 from keras_calgan.types import FilePath, Tensor
 
 # TF-GAN's own address. TensorFlow Hub redirects it to the model's place on Kaggle.
