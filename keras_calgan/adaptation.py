@@ -91,7 +91,7 @@ class Adaptation:
             rows = rng.permutation(len(data.sample))[:_STARTING_EXAMPLES]
             examples, labels = pick((data.sample, data.sample_labels), rows)
             sample = codec.to_network(examples, rng), self.condition.encode(labels)
-            recipe.start(players.generator, sample, rng)
+            recipe.start((players.generator, players.discriminator), sample, rng)
         self.recipe, self.players, self.codec = recipe, players, codec
 
     def source(self, data: Data, labels: Labels | None, batch_size: int | None = None) -> Source:

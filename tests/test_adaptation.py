@@ -186,8 +186,8 @@ class Shallow(kc.recipes.Recipe):
         generator = stack((2,), layers.Dense(self.units, "tanh"), layers.Dense(size))
         return generator, stack((size,), layers.Dense(self.units, "tanh"), layers.Dense(outputs))
 
-    def start(self, generator, sample, rng):
-        generator.layers[-1].bias.assign(sample[0].mean(axis=0))
+    def start(self, networks, sample, rng):
+        networks[0].layers[-1].bias.assign(sample[0].mean(axis=0))
 
 
 def test_a_recipe_and_a_codec_from_outside_train_save_and_refine(tmp_path):

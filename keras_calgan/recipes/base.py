@@ -105,8 +105,8 @@ class Recipe(Configurable):
         """
         raise NotImplementedError(f"{type(self).__name__} must define `networks`.")
 
-    def start(self, generator: keras.Model, sample: Batch, rng: np.random.Generator) -> None:
-        """Sets weights of the new generator from a sample of the encoded data."""
+    def start(self, networks: Networks, sample: Batch, rng: np.random.Generator) -> None:
+        """Sets weights of the new generator and discriminator from a sample of the encoded data."""
 
     def finish(self, average_generator: keras.Model, trial: Trial) -> None:
         """Adjusts the average generator's non-trainable weights, before it is used."""

@@ -69,8 +69,8 @@ class MLP(_ReadyMade):
     def _function(self) -> Callable[..., Networks]:
         return networks.mlp
 
-    def start(self, generator: keras.Model, sample: Batch, rng: np.random.Generator) -> None:
-        for anchors in anchors_in(generator):
+    def start(self, networks: Networks, sample: Batch, rng: np.random.Generator) -> None:
+        for anchors in anchors_in(networks[0]):
             anchors.place(*sample, rng)
 
     def finish(self, average_generator: keras.Model, trial: Trial) -> None:
