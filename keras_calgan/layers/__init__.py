@@ -7,8 +7,10 @@ from keras_calgan.layers.kernel_normalization import (
     WeightNormalization,
     initialize_from_data,
 )
+from keras_calgan.layers.group_deviation import GroupDeviation
 
 __all__ = [
+"GroupDeviation",
     "ConditionalBatchNormalization",
     "FourierFeatures",
     "SpectralNormalization",

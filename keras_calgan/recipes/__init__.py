@@ -2,5 +2,6 @@
 
 from keras_calgan.recipes.base import Plain, Recipe
 from keras_calgan.recipes.built_in import MLP, NAMES, ResNet, SmallCNN, StandardCNN, get
+from keras_calgan.recipes.photo import Photo
 
-__all__ = ["MLP", "NAMES", "Plain", "Recipe", "ResNet", "SmallCNN", "StandardCNN", "get"]
+__all__ = ["Photo", "MLP", "NAMES", "Plain", "Recipe", "ResNet", "SmallCNN", "StandardCNN", "get"]
