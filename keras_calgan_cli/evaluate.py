@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from keras_calgan import CalibratedGAN
     from keras_calgan.evaluation import CopyingReport, Extractor, Result
 
-EXTRACTORS = ("auto", "inception", "inception_v3", "digits", "pixels", "identity")
+EXTRACTORS = ("auto", "inception", "inception_v3", "dinov2", "digits", "pixels", "identity")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--real", required=True, metavar="SOURCE", help="real data, or its saved statistics")
     add("--json", action="store_true", help="print JSON instead of a table")
     add("--extractor", choices=EXTRACTORS, default="auto", help="pixels needs no download")
-    add("--weights", metavar="PATH", help="local weights for inception or inception_v3")
+    add("--weights", metavar="PATH", help="local weights for inception, inception_v3 or dinov2")
     add("--mnist", metavar="FILE", help="an .npz file of MNIST to train the digits extractor on")
     add("--scores", nargs="+", metavar="NAME", help="default: all that suit the extractor")
     add("--count", type=int, metavar="N", help="default: 10,000 from a run, all of any samples")
@@ -100,6 +100,8 @@ def _extractor(arguments: argparse.Namespace) -> Extractor | str:
         return name
     if name == "inception_v3":
         return evaluation.InceptionV3(arguments.weights)
+    if name == "dinov2":
+        return evaluation.DINOv2(arguments.weights)
     if name not in ("auto", "inception"):
-        raise ValueError("--weights goes with the inception and inception_v3 extractors only.")
+        raise ValueError("--weights goes with inception, inception_v3 and dinov2 only.")
     return evaluation.Inception(arguments.weights)

@@ -3,7 +3,7 @@
 from keras_calgan.evaluation import extractors, tfgan
 from keras_calgan.evaluation.copying import CopyingReport, check_copying
 from keras_calgan.evaluation.evaluator import Evaluator, compute_statistics, evaluate
-from keras_calgan.evaluation.extractors import Digits, Extractor, Inception, InceptionV3
+from keras_calgan.evaluation.extractors import Digits, DINOv2, Extractor, Inception, InceptionV3
 from keras_calgan.evaluation.result import Result
 from keras_calgan.evaluation.scores.base import Score
 from keras_calgan.evaluation.scores.classifier import classifier_score
@@ -16,6 +16,7 @@ from keras_calgan.evaluation.statistics import Statistics, holds_statistics
 
 __all__ = [
     "CopyingReport",
+    "DINOv2",
     "Digits",
     "Evaluator",
     "Extractor",

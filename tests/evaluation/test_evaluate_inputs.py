@@ -154,7 +154,7 @@ def test_mistakes_name_their_cause(make_images):
         ((points, points, lambda x: x[0]), {}, "one row for each"),
         ((points, points, lambda x: {"pool": x}), {}, "key 'features'"),
         ((points, points, "pixels"), {}, "reads images"),
-        ((points, points, "vgg"), {}, "inception, inception_v3, digits"),
+        ((points, points, "vgg"), {}, "inception, inception_v3, dinov2, digits"),
         ((points, points), {"scores": "fid"}, "frechet_distance, kernel_distance"),
         ((points, points), {"scores": "classifier_score"}, "needs logits"),
         ((points, points), {"engine": "torch"}, "engine"),

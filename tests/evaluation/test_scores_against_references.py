@@ -1,4 +1,4 @@
-"""Our numbers beside those of TF-GAN, prdc and timm."""
+"""Our numbers beside those of TF-GAN, prdc, timm and transformers."""
 
 import sys
 from unittest import mock
@@ -74,3 +74,23 @@ def test_inception_v3_matches_timm(make_images, monkeypatch):
             expected = reference.forward_head(maps, pre_logits=True), reference.forward_head(maps)
         for ours, theirs in zip(extractor(images), expected, strict=True):
             np.testing.assert_allclose(ours, theirs.numpy(), atol=1e-3)
+
+
+@pytest.mark.parametrize("size", [112, 224])
+def test_dinov2_matches_transformers(make_images, monkeypatch, size):
+    import torch
+
+    # transformers would import timm and torchvision if it found them, and neither is used here.
+    for name in ("timm", "torchvision"):
+        monkeypatch.setitem(sys.modules, name, None)
+    from transformers import Dinov2Model
+
+    reference = Dinov2Model.from_pretrained("facebook/dinov2-small").eval()
+    extractor = evaluation.extractors.get("dinov2") if size == 112 else evaluation.DINOv2(size=size)
+    mean, deviation = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+    for images in (make_images(2, 0, (64, 64, 3)), make_images(1, 1, (400, 320, 3))):
+        with torch.no_grad():
+            x = torch.from_numpy(images).permute(0, 3, 1, 2) / 255
+            x = torch.nn.functional.interpolate(x, size, mode="bicubic", antialias=True)
+            expected = reference((x - mean) / deviation).pooler_output.numpy()
+        np.testing.assert_allclose(extractor(images)[0], expected, atol=1e-3)

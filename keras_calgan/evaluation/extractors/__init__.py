@@ -10,17 +10,19 @@ import keras
 from keras_calgan.evaluation.extractors.base import Extractor
 from keras_calgan.evaluation.extractors.devices import BatchFunction
 from keras_calgan.evaluation.extractors.digits import Digits
+from keras_calgan.evaluation.extractors.dinov2 import DINOv2
 from keras_calgan.evaluation.extractors.inception import Inception
 from keras_calgan.evaluation.extractors.inception_v3 import InceptionV3
 from keras_calgan.evaluation.extractors.weightless import Identity, Pixels
 
-__all__ = ["Digits", "Extractor", "Identity", "Inception", "InceptionV3", "Pixels", "get"]
+__all__ = ["DINOv2", "Digits", "Extractor", "Identity", "Inception", "InceptionV3", "Pixels", "get"]
 
 ExtractorLike: TypeAlias = str | Extractor | keras.Model | BatchFunction
 
 BY_NAME: dict[str, Callable[[], Extractor]] = {
     "inception": Inception,
     "inception_v3": InceptionV3,
+    "dinov2": DINOv2,
     "digits": Digits,
     "pixels": Pixels,
     "identity": Identity,

@@ -13,7 +13,7 @@ from keras_calgan.data.resizing import check_channels_last
 from keras_calgan.data.sources import to_numpy
 from keras_calgan.evaluation.extractors.devices import BatchFunction, compile_model, full_precision
 from keras_calgan.evaluation.scores.neighbors import NEIGHBOR_SCORES
-from keras_calgan.types import Config, Range, TensorLike
+from keras_calgan.types import Config, Range, Tensor, TensorLike
 
 # Explicit, so that a user's global precision and image layout do not change the features.
 FLOAT: Config = {"dtype": "float32"}
@@ -168,6 +168,13 @@ def with_channels(images: np.ndarray) -> np.ndarray:
     """Returns a batch as `(count, height, width, channels)`."""
     check_channels_last(images.shape[1:])
     return images[..., None] if images.ndim == 3 else images
+
+
+def apply_with(layer: keras.layers.Layer, x: Tensor, *weights: np.ndarray) -> Tensor:
+    """Calls a new layer on a symbolic tensor, and gives it these weights."""
+    y = layer(x)
+    layer.set_weights(weights)
+    return y
 
 
 def digest(arrays: Iterable[np.ndarray]) -> str:

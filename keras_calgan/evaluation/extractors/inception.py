@@ -24,8 +24,9 @@ URL = "https://tfhub.dev/tensorflow/tfgan/eval/inception/1?tf-hub-format=compres
 TIMEOUT_SECONDS = 30
 _SAVED_MODEL_FILE = re.compile(r"(\./)?(saved_model\.pb|(variables|assets)/\w[\w.-]*)")
 ALTERNATIVES = (
-    "extractor='inception_v3' runs on every backend and extractor='pixels' needs no weights, but "
-    "their scores do not compare with published ones."
+    "Or choose another extractor, whose scores do not compare with published FIDs: "
+    "`--extractor dinov2` (extractor='dinov2') and 'inception_v3' come from Hugging Face and run "
+    "on every backend, and 'pixels' needs no weights."
 )
 
 
@@ -53,7 +54,7 @@ class Inception(ImageNetwork):
     def __init__(self, weights: FilePath | None = None, batch_size: int = 64) -> None:
         if importlib.util.find_spec("tensorflow") is None:
             raise ValueError(
-                f"The extractor 'inception' needs TensorFlow, which is missing. {ALTERNATIVES}"
+                f"The extractor 'inception' needs TensorFlow, so install it. {ALTERNATIVES}"
             )
         import tensorflow as tf
 

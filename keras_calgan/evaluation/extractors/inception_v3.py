@@ -8,16 +8,13 @@ import keras
 import numpy as np
 from keras import layers
 
-from keras_calgan.evaluation.extractors.base import FLOAT, IMAGE, ImageNetwork, digest
+from keras_calgan.evaluation.extractors.base import FLOAT, IMAGE, ImageNetwork, apply_with, digest
+from keras_calgan.networks.pretrained_weights import read_weights
 from keras_calgan.types import FilePath, Tensor
 
 BATCH_NORM_EPSILON = 1e-3
 REPOSITORY = "timm/inception_v3.tv_in1k"
-FILE = "model.safetensors"
-HOW_TO_SUPPLY = (
-    f"Download {FILE} from {REPOSITORY} on Hugging Face, and give its path as "
-    "`InceptionV3(weights=...)` or `--weights`."
-)
+HOW_TO_SUPPLY = "Give that file's path as `InceptionV3(weights=...)` or `--weights`."
 
 
 class InceptionV3(ImageNetwork):
@@ -37,28 +34,15 @@ class InceptionV3(ImageNetwork):
     resize = "bilinear, 299x299"
 
     def __init__(self, weights: FilePath | None = None, batch_size: int = 32) -> None:
-        from safetensors import SafetensorError
-        from safetensors.numpy import load_file
-
-        path = _download() if weights is None else weights
-        try:
-            arrays = load_file(path)
-        except (OSError, SafetensorError) as error:
-            raise OSError(f"Could not read Inception v3 ({error}). {HOW_TO_SUPPLY}") from error
+        arrays = read_weights(REPOSITORY, weights, HOW_TO_SUPPLY)
         if "Mixed_7c.branch_pool.conv.weight" not in arrays:
-            raise ValueError(f"{path} does not hold Inception v3. {HOW_TO_SUPPLY}")
+            raise ValueError(
+                f"{weights} does not hold Inception v3. Get model.safetensors from {REPOSITORY} "
+                f"on Hugging Face. {HOW_TO_SUPPLY}"
+            )
         fingerprint = digest(arrays[name] for name in sorted(arrays))
         network = build_inception_v3(arrays)
         super().__init__(network, "inception_v3", fingerprint, batch_size)
-
-
-def _download() -> str:
-    from huggingface_hub import hf_hub_download
-
-    try:
-        return hf_hub_download(REPOSITORY, FILE)
-    except Exception as error:  # The hub lets the errors of its several transports through.
-        raise OSError(f"Could not download Inception v3 ({error}). {HOW_TO_SUPPLY}") from error
 
 
 def build_inception_v3(weights: Mapping[str, np.ndarray]) -> keras.Model:
@@ -82,7 +66,7 @@ def build_inception_v3(weights: Mapping[str, np.ndarray]) -> keras.Model:
         x = blocks.mix(x, name, ["1x1", "3x3", "3x3dbl"])
     features = layers.GlobalAveragePooling2D(**IMAGE)(x)
     head = layers.Dense(len(weights["fc.bias"]), kernel_initializer="zeros", **FLOAT)
-    logits = _apply(head, features, weights["fc.weight"].T, weights["fc.bias"])
+    logits = apply_with(head, features, weights["fc.weight"].T, weights["fc.bias"])
     return keras.Model(images, (features, logits), name="inception_v3")
 
 
@@ -119,8 +103,8 @@ class _Blocks:
         average = layers.DepthwiseConv2D(
             3, padding="same", activation="relu", depthwise_initializer="zeros", **IMAGE
         )
-        return _apply(
-            average, _apply(narrow, x, kernel), np.full((3, 3, len(bias), 1), 1 / 9), bias
+        return apply_with(
+            average, apply_with(narrow, x, kernel), np.full((3, 3, len(bias), 1), 1 / 9), bias
         )
 
     def convolve(self, x: Tensor, name: str, strides: int = 1, padding: str = "same") -> Tensor:
@@ -134,7 +118,7 @@ class _Blocks:
             kernel_initializer="zeros",
             **IMAGE,
         )
-        return _apply(layer, x, kernel, bias)
+        return apply_with(layer, x, kernel, bias)
 
     def folded(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """Returns a convolution's kernel and bias with its batch norm folded in."""
@@ -145,12 +129,6 @@ class _Blocks:
         scale = gamma / np.sqrt(variance + BATCH_NORM_EPSILON)
         kernel = self.weights[f"{name}.conv.weight"].transpose(2, 3, 1, 0)
         return kernel * scale, beta - mean * scale
-
-
-def _apply(layer: layers.Layer, x: Tensor, *weights: np.ndarray) -> Tensor:
-    y = layer(x)
-    layer.set_weights(weights)
-    return y
 
 
 def _max_pool(x: Tensor) -> Tensor:
