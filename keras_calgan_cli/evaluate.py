@@ -36,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--engine", choices=("builtin", "tfgan"), default="builtin", help="what computes scores")
     add("--held-out", metavar="SOURCE", help="unseen real data: also check for copies of --real")
     add("--no-cache", action="store_true", help="neither read nor write cached statistics")
+    add("--quiet", action="store_true", help="show no progress bar")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -61,14 +62,17 @@ def _evaluate(arguments: argparse.Namespace) -> tuple[Result, CopyingReport | No
         "data_range": arguments.data_range or "auto",
         "image_size": arguments.image_size,
         "seed": arguments.seed,
+        "verbose": not arguments.quiet,
     }
-    copying = None
+    extractor, copying = _extractor(arguments), None
     if arguments.held_out:
-        copying = evaluation.check_copying(generated, real, arguments.held_out, **shared)
+        # Without a trained network, copies are sought among the pixels or the vectors themselves.
+        judge = "auto" if isinstance(extractor, str) else extractor
+        copying = evaluation.check_copying(generated, real, arguments.held_out, judge, **shared)
     result = evaluation.evaluate(
         generated,
         real,
-        _extractor(arguments),
+        extractor,
         scores=arguments.scores,
         count=arguments.count,
         real_count=arguments.real_count,
@@ -89,6 +93,7 @@ def _load_model(path: Path) -> CalibratedGAN | None:
 
 
 def _extractor(arguments: argparse.Namespace) -> Extractor | str:
+    """Loads the trained network that the arguments name. Other names are returned as they are."""
     from keras_calgan import evaluation
 
     name = arguments.extractor
@@ -97,7 +102,7 @@ def _extractor(arguments: argparse.Namespace) -> Extractor | str:
     if arguments.mnist:
         return evaluation.Digits(arguments.mnist)
     if not arguments.weights:
-        return name
+        return name if name in ("auto", "pixels", "identity") else evaluation.extractors.get(name)
     if name == "inception_v3":
         return evaluation.InceptionV3(arguments.weights)
     if name == "dinov2":

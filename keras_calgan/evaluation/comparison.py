@@ -18,6 +18,7 @@ from keras_calgan.evaluation.scores.wasserstein import sliced_wasserstein
 from keras_calgan.evaluation.statistics import Statistics
 
 SCORES = (*Identity.default_scores, *MODE_SCORES)
+LOWER_IS_BETTER = ("frechet_distance", "kernel_distance", "sliced_wasserstein")
 ENGINES = ("builtin", "tfgan")
 
 

@@ -27,6 +27,7 @@ from keras_calgan.evaluation.extraction import (
 )
 from keras_calgan.evaluation.extractors import Extractor, ExtractorLike
 from keras_calgan.evaluation.extractors.weightless import LARGEST_SIDE
+from keras_calgan.evaluation.progress import Progress, show_progress
 from keras_calgan.evaluation.result import table
 from keras_calgan.evaluation.scores.base import check_count
 from keras_calgan.evaluation.scores.neighbors import center_of, distance_tiles, keep_nearest
@@ -134,11 +135,13 @@ def check_copying(
     data_range: DataRange = "auto",
     image_size: int | Size | None = None,
     seed: int = 0,
+    verbose: bool = False,
 ) -> CopyingReport:
     """Finds the nearest training example of samples, and of real examples that were held out.
 
-    Images are also looked up mirrored. Under the pixels extractor a second search ignores shifts,
-    and is the one reported if it alone finds copies. Passing this check is no privacy guarantee.
+    Images are also looked up mirrored, whatever the extractor. Under the pixels extractor a second
+    search ignores shifts, and is the one reported if it alone finds copies. Passing this check is
+    no privacy guarantee.
 
     Example:
         ```python
@@ -157,6 +160,7 @@ def check_copying(
         data_range: As in `Evaluator`.
         image_size: As in `Evaluator`.
         seed: Seeds the samples and the choice of examples.
+        verbose: Whether to show a progress bar on stderr.
     """
     whole_number("pairs", pairs)
     fake = open_examples(generated, "generated", count, seed)
@@ -168,8 +172,10 @@ def check_copying(
     spaces = _spaces(network, train)
 
     # Large samples wait on disk until it is known which of them to show.
-    with tempfile.TemporaryFile(dir=cache_folder()) as file:
-        views = _views(network, fake, file), _views(network, unseen)
+    with tempfile.TemporaryFile(dir=cache_folder()) as file, show_progress(verbose) as progress:
+        mirrored = [fake.count, unseen.count] if train.is_image else []
+        progress.expect([fake.count, unseen.count, *mirrored, train.count])
+        views = _views(network, fake, progress, file), _views(network, unseen, progress)
         counts = [len(side) for side in views]
         if not _is_significant([counts[0], 1], counts):
             raise ValueError(
@@ -178,7 +184,7 @@ def check_copying(
             )
         searches = {name: _Search(*views, space, pairs) for name, space in spaces.items()}
         size = 0
-        for examples, features, _ in extract(network, train, train.batches()):
+        for examples, features, _ in extract(network, train, train.batches(), progress):
             size += len(examples)
             for search in searches.values():
                 search.add(examples, features)
@@ -232,15 +238,18 @@ def _spaces(extractor: Extractor, training: ExampleSet) -> dict[str, Space]:
     return {"as extracted": np.asarray, "Fourier magnitudes, which ignore shifts": spectra}
 
 
-def _views(extractor: Extractor, side: ExampleSet, store: IO[bytes] | None = None) -> np.ndarray:
+def _views(
+    extractor: Extractor, side: ExampleSet, progress: Progress, store: IO[bytes] | None = None
+) -> np.ndarray:
     """Returns features of shape `(examples, views, width)`. An image's second view is mirrored."""
     views = []
-    for examples, features, _ in extract(extractor, side, side.batches()):
+    for examples, features, _ in extract(extractor, side, side.batches(), progress):
         if store is not None:
             store.write(examples.astype(side.dtype, copy=False).tobytes())
         mirrored = (
             outputs(extractor, side, examples[:, :, ::-1].copy())[:1] if side.is_image else ()
         )
+        progress.advance(len(mirrored) * len(examples))
         views.append(np.stack([features, *mirrored], axis=1))
     return np.concatenate(views)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Collection, Iterable
 from typing import cast
@@ -10,6 +11,7 @@ from keras_calgan.arguments import whole_number
 from keras_calgan.data.ranges import parse_range
 from keras_calgan.evaluation import column_scale, extractors
 from keras_calgan.evaluation.alignment import align
+from keras_calgan.evaluation.baseline import score_real_data
 from keras_calgan.evaluation.comparison import Comparison, check_engine, parse_scores, parts_for
 from keras_calgan.evaluation.example_sets import ExampleSet, Scorable, Size, open_examples
 from keras_calgan.evaluation.extraction import (
@@ -19,6 +21,7 @@ from keras_calgan.evaluation.extraction import (
     probe,
 )
 from keras_calgan.evaluation.extractors import Extractor, ExtractorLike, Identity
+from keras_calgan.evaluation.progress import Progress, show_progress
 from keras_calgan.evaluation.result import Result
 from keras_calgan.evaluation.scores.frechet import BIAS_NOTE, WIDEST
 from keras_calgan.evaluation.scores.modes import MODE_SCORES
@@ -49,9 +52,10 @@ class Evaluator:
     Args:
         real: A `CalibratedGAN`, an array, a dataset, a source that `data.load` takes,
             `Statistics`, or the path of saved ones.
-        extractor: `"inception"`, `"inception_v3"`, `"digits"`, `"pixels"`, `"identity"`, a Keras
-            model, a function or an `Extractor`. `"auto"` is identity for vectors and series, digits
-            for grey 28x28 images and TF-GAN's Inception for other images.
+        extractor: `"inception"`, `"inception_v3"`, `"dinov2"`, `"digits"`, `"pixels"`,
+            `"identity"`, a Keras model, a function or an `Extractor`. `"auto"` is identity for
+            vectors and series, digits for grey 28x28 images and TF-GAN's Inception for other
+            images.
         scores: The names of the scores. By default, all that suit the extractor.
         without: Names to leave out of that default.
         count: How many generated examples: by default 10,000 of a model, and all of any data.
@@ -64,6 +68,8 @@ class Evaluator:
         seed: Seeds the samples and every random choice.
         engine: `"tfgan"` has TF-GAN itself compute the three scores that it defines.
         cache: Whether to keep the real statistics on disk.
+        baseline: Whether results also say what real data scores, as those of `evaluate` do.
+        verbose: Whether to show a progress bar on stderr.
     """
 
     def __init__(
@@ -82,7 +88,10 @@ class Evaluator:
         seed: int = 0,
         engine: str = "builtin",
         cache: bool = True,
+        baseline: bool = False,
+        verbose: bool = False,
     ) -> None:
+        self._baseline, self._verbose = baseline, verbose
         self._requested, self._without = parse_scores(scores), parse_scores(without or None) or []
         self._count, self._seed, self._cache = count, whole_number("seed", seed, 0), cache
         self._data_range, self._image_size = parse_range(data_range), image_size
@@ -113,19 +122,35 @@ class Evaluator:
         needs_logits = others and self._requested and "classifier_score" in names
         if needs_logits and probe(extractor, others[0])[1] is None:
             raise _missing_logits(extractor)
-        return self._real_statistics(extractor, names)
+        with show_progress(self._verbose) as progress:
+            return self._real_statistics(extractor, names, progress, upcoming=0)
 
     def score(self, generated: Scorable) -> Result:
         """Scores a `CalibratedGAN`, an array, a dataset, or a source that `data.load` takes."""
-        side = self._open(generated)
+        with show_progress(self._verbose) as progress:
+            return self._score(self._open(generated), progress)
+
+    def _score(self, side: ExampleSet, progress: Progress) -> Result:
         extractor, names = self._settle([side])
-        theirs = self._real_statistics(extractor, names)
+        theirs = self._real_statistics(extractor, names, progress, side.count)
         comparison = Comparison(names, self._engine, self._splits, self._neighbors, self._seed)
         parts = parts_for(names, self._engine)
-        ours = collect(extractor, side, side.batches(), parts, theirs.columns, comparison.observe)
+        ours = collect(
+            extractor, side, side.batches(), parts, theirs.columns, progress, comparison.observe
+        )
+        progress.begin("Computing scores")
         values = comparison.compute(ours, theirs)
         if self._requested and set(names) - set(values):
             raise _missing_logits(extractor)
+        baseline = None
+        if self._baseline:
+            # The cache may hold more than these scores asked for, which must not change a result.
+            has_features = self._saved is not None or "features" in parts
+            real = theirs if has_features else dataclasses.replace(theirs, features=None)
+            baseline = score_real_data(
+                values, real, self._real, ours.count or 0, self._neighbors, self._seed
+            )
+        progress.begin("Scored")
         protocol = ours.protocol | {
             "resize": describe_resizes(extractor, [side, self._real]),
             "columns": None if theirs.columns is None else column_scale.DESCRIPTION,
@@ -141,7 +166,7 @@ class Evaluator:
         }
         notes = [BIAS_NOTE] if any(score.biased for score in values.values()) else []
         notes += [FOREIGN_NOTE] if theirs.count is None else []
-        return Result(values, extractor.reported_name, protocol, notes)
+        return Result(values, extractor.reported_name, protocol, notes, baseline)
 
     def _open(self, generated: Scorable) -> ExampleSet:
         return open_examples(generated, "generated", self._count, self._seed)
@@ -173,7 +198,11 @@ class Evaluator:
             names = [name for name in names if parts_for([name], "builtin") <= self._saved.parts]
         return [name for name in names if name not in self._without]
 
-    def _real_statistics(self, extractor: Extractor, names: list[str]) -> Statistics:
+    def _real_statistics(
+        self, extractor: Extractor, names: list[str], progress: Progress, upcoming: int | None
+    ) -> Statistics:
+        """`upcoming` is how many other examples the progress bar is to cover afterwards."""
+        progress.expect([upcoming])
         parts = parts_for(names, self._engine)
         if self._saved is not None:
             if missing := parts - self._saved.parts:
@@ -190,7 +219,8 @@ class Evaluator:
                     "These samples need the real examples in another shape or range, but their "
                     "iterator is used up. Pass real data that can be read again."
                 )
-            self._latest = form, real_statistics(extractor, real, parts, self._cache)
+            progress.expect([real.count, upcoming])
+            self._latest = form, real_statistics(extractor, real, parts, self._cache, progress)
         return self._latest[1]
 
 
@@ -209,10 +239,13 @@ def evaluate(
     seed: int = 0,
     engine: str = "builtin",
     cache: bool = True,
+    baseline: bool = True,
+    verbose: bool = False,
 ) -> Result:
     """Scores generated examples against real ones, with one pass of the extractor over each.
 
-    This is `Evaluator(real, ...).score(generated)`, and takes the arguments of `Evaluator`.
+    This is `Evaluator(real, ...).score(generated)`, and takes the arguments of `Evaluator`. Here
+    `baseline` is on by default.
 
     Example:
         ```python
@@ -234,6 +267,8 @@ def evaluate(
         seed=seed,
         engine=engine,
         cache=cache,
+        baseline=baseline,
+        verbose=verbose,
     ).score(generated)
 
 
@@ -247,6 +282,7 @@ def compute_statistics(
     image_size: int | Size | None = None,
     seed: int = 0,
     cache: bool = True,
+    verbose: bool = False,
 ) -> Statistics:
     """Runs the extractor over real examples, so that `evaluate` can do without them.
 
@@ -268,6 +304,7 @@ def compute_statistics(
         image_size=image_size,
         seed=seed,
         cache=cache,
+        verbose=verbose,
     ).prepare()
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -14,7 +15,9 @@ import numpy as np
 from keras_calgan.arguments import whole_number
 from keras_calgan.data import load
 from keras_calgan.data.codecs import look_like_images
-from keras_calgan.data.pictures import open_pictures
+from keras_calgan.data.folders import list_files
+from keras_calgan.data.picture_formats import SUFFIXES
+from keras_calgan.data.pictures import Pictures, open_pictures
 from keras_calgan.data.resizing import Size
 from keras_calgan.data.sources import ArraySource, IteratorSource, as_source
 from keras_calgan.data.survey import survey
@@ -34,6 +37,7 @@ class ExampleSet:
 
     Attributes:
         name: What errors call this side.
+        count: How many examples `batches` gives, or `None` if that is not known.
         own_shape: The shape of one example as it comes, or `None` if that is not known.
         extremes: The least and the greatest value, as far as they are known.
         stated_range: The range that a model or saved statistics give for their images.
@@ -47,6 +51,7 @@ class ExampleSet:
 
     def __init__(self, name: str) -> None:
         self.name = name
+        self.count: int | None = None
         self.own_shape: Shape | None = None
         self.dtype: np.dtype = np.dtype("float32")
         self.extremes: Range | None = None
@@ -108,6 +113,7 @@ class ModelSamples(ExampleSet):
     def __init__(self, model: CalibratedGAN, name: str, count: int, seed: int) -> None:
         super().__init__(name)
         self._model, self._count, self._seed = model, count, seed
+        self.count = count
         units = model.units
         self.has_units = units is not None
         self.looks_like_images = model.codec is not None and model.codec.is_image
@@ -136,6 +142,7 @@ class DataExamples(ExampleSet):
         except ValueError as error:
             raise ValueError(f"On the {self.name} side: {error}") from error
         self.own_shape, self.dtype = facts.shape, facts.dtype
+        self.count = min(filter(None, (self._count, self._source.size)), default=None)
         self.repeatable = not isinstance(self._source, IteratorSource)
         self.looks_like_images = look_like_images(facts.sample)
         self.extremes = (float(facts.minimum), float(facts.maximum))
@@ -150,7 +157,7 @@ class DataExamples(ExampleSet):
             return (examples for examples, _ in source.batches())
         # The first examples of sorted data would all be of one class.
         size = source.size or sum(len(examples) for examples, _ in source.batches())
-        chosen = np.random.default_rng(self._seed).permutation(size) < count
+        chosen = _choose(count, size, self._seed)
         if isinstance(source, ArraySource):
             return (examples for examples, _ in source.subset(np.flatnonzero(chosen)).batches())
         return _selected((examples for examples, _ in source.batches()), chosen)
@@ -182,7 +189,7 @@ class FileExamples(DataExamples):
 
     def __init__(self, source: FilePath, name: str, count: int | None, seed: int) -> None:
         super().__init__(name, count, seed)
-        pictures = _open_pictures(Path(source).expanduser())
+        pictures = _open_pictures(Path(source).expanduser(), count, seed)
         self.are_pictures = pictures is not None
         self.sizes: list[Shape]
         self._load: Reader
@@ -202,12 +209,24 @@ class FileExamples(DataExamples):
         self.resize = None if distinct == {size} else text
 
 
-def _open_pictures(path: Path) -> tuple[list[Shape], Reader] | None:
+def _choose(count: int, size: int, seed: int) -> np.ndarray:
+    """Returns a mask that keeps `count` of `size` examples at random."""
+    return np.random.default_rng(seed).permutation(size) < count
+
+
+def _open_pictures(path: Path, count: int | None, seed: int) -> tuple[list[Shape], Reader] | None:
     """Returns the sizes of the picture files at `path` and a reader of them, if it holds such."""
     if not (path.is_dir() or (path.suffix.lower() == ".zip" and path.exists())):
         return None
     pictures = open_pictures(path)
-    return [*pictures.sizes], pictures.read
+    wanted = pictures
+    if count is not None and count < len(pictures):
+        files = [file for file in list_files(path) if file.suffix in SUFFIXES]
+        # A file of several pages is decoded whole, so the choice among pages comes afterwards.
+        if len(files) == len(pictures):
+            chosen = itertools.compress(files, _choose(count, len(files), seed))
+            wanted = Pictures(list(chosen), None, None)
+    return [*pictures.sizes], wanted.read
 
 
 def _spelled(size: Shape) -> str:

@@ -13,6 +13,7 @@ from keras_calgan.evaluation.column_scale import ColumnScale
 from keras_calgan.evaluation.example_sets import ExampleSet
 from keras_calgan.evaluation.extractors import Extractor, ExtractorLike
 from keras_calgan.evaluation.extractors.base import ImageNetwork, check_channels_last
+from keras_calgan.evaluation.progress import Progress
 from keras_calgan.evaluation.scores.base import as_features, check_finite, rows_per_chunk
 from keras_calgan.types import Range
 
@@ -45,12 +46,14 @@ def column_scale(extractor: Extractor, real: ExampleSet) -> ColumnScale | None:
 
 
 def extract(
-    extractor: Extractor, side: ExampleSet, batches: Iterable[np.ndarray]
+    extractor: Extractor, side: ExampleSet, batches: Iterable[np.ndarray], progress: Progress
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray | None]]:
     """Yields `(examples, features, logits)` for the side's batches, checked and re-batched."""
     size = min(extractor.batch_size, rows_per_chunk(4 * math.prod(side.shape)))
+    progress.begin(f"{side.name.capitalize()} examples")
     for examples in rebatch(batches, size):
         yield examples, *outputs(extractor, side, examples)
+        progress.advance(len(examples))
 
 
 def outputs(

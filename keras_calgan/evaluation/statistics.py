@@ -19,7 +19,9 @@ from keras_calgan.evaluation.extraction import column_scale, extract, probe, reb
 from keras_calgan.evaluation.extractors import Extractor, Pixels
 from keras_calgan.evaluation.extractors.base import ImageNetwork, digest
 from keras_calgan.evaluation.extractors.weightless import LARGEST_SIDE
+from keras_calgan.evaluation.progress import Progress
 from keras_calgan.evaluation.scores.base import check_count, check_finite
+from keras_calgan.evaluation.scores.classifier import RunningClassifierScore
 from keras_calgan.evaluation.scores.frechet import (
     ROWS_PER_UPDATE,
     Gaussian,
@@ -31,7 +33,7 @@ from keras_calgan.types import Config, FilePath, State
 
 HEADER, FIRST_HEADER = "keras_calgan_statistics_2", "keras_calgan_statistics_1"
 INCEPTION_WIDTH = 2048
-_FACTS = ("protocol", "count", "shape", "data_range", "dtype", "resize")
+_FACTS = ("protocol", "count", "shape", "data_range", "dtype", "resize", "classifier_score")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -55,6 +57,7 @@ class Statistics:
         dtype: The name of the examples' dtype.
         resize: How files were resized before the extractor, if they were.
         columns: The scale that the columns of vectors were put on, to make the features.
+        classifier_score: The examples' own, if the extractor has logits.
     """
 
     protocol: Config
@@ -66,6 +69,7 @@ class Statistics:
     dtype: str = "float32"
     resize: str | None = None
     columns: ColumnScale | None = dataclasses.field(default=None, repr=False)
+    classifier_score: float | None = None
 
     @property
     def parts(self) -> set[str]:
@@ -169,12 +173,16 @@ def collect(
     batches: Iterable[np.ndarray],
     parts: Collection[str],
     columns: ColumnScale | None,
+    progress: Progress,
     observe: Callable[[np.ndarray, np.ndarray | None], None] | None = None,
 ) -> Statistics:
     """Runs the extractor once, and keeps only `parts`. `observe` sees its outputs as they are."""
+    classifier = RunningClassifierScore()
 
     def features() -> Iterator[np.ndarray]:
-        for _, rows, logits in extract(extractor, side, batches):
+        for _, rows, logits in extract(extractor, side, batches, progress):
+            if logits is not None:
+                classifier.update(logits)
             if observe is not None:
                 observe(rows, logits)
             yield rows if columns is None else columns(rows)
@@ -193,6 +201,7 @@ def collect(
         gaussian=moments.result() if "gaussian" in parts else None,
         features=np.concatenate(kept) if kept else None,
         columns=columns,
+        classifier_score=classifier.result().value if classifier.count else None,
     )
 
 
@@ -203,26 +212,30 @@ def _unread(extractor: Extractor, side: ExampleSet) -> Statistics:
 
 
 def real_statistics(
-    extractor: Extractor, side: ExampleSet, parts: set[str], cache: bool
+    extractor: Extractor, side: ExampleSet, parts: set[str], cache: bool, progress: Progress
 ) -> Statistics:
     """Returns the side's statistics, from the cache if these very examples were seen before."""
     if not parts:
+        progress.skip(side.count or 0)
         return _unread(extractor, side)
     if not (cache and side.repeatable and extractor.weights):
         columns = column_scale(extractor, side)
-        return collect(extractor, side, side.batches(), parts, columns)
+        return collect(extractor, side, side.batches(), parts, columns, progress)
     before, during = _Contents(), _Contents()
     for _ in before.watch(side.batches()):
         pass
     facts = [before.total, side.dtype.str, side.shape, side.data_range, extractor.protocol()]
-    key = hashlib.sha256(json.dumps([*facts, _behavior(extractor, side)]).encode()).hexdigest()
+    key = hashlib.sha256(
+        json.dumps([*facts, _behavior(extractor, side), _FACTS]).encode()
+    ).hexdigest()
     path = cache_folder() / "statistics" / f"{key[:32]}.npz"
     with contextlib.suppress(FileNotFoundError, ValueError):
         cached = Statistics.load(path)
         if parts <= cached.parts:
+            progress.skip(side.count or 0)
             return dataclasses.replace(cached, dtype=side.dtype.name, resize=side.resize)
         parts = parts | cached.parts
-    statistics = collect(extractor, side, during.watch(side.batches()), parts, None)
+    statistics = collect(extractor, side, during.watch(side.batches()), parts, None, progress)
     # Randomly augmented data never comes again, and would only fill the disk.
     if during.total == before.total:
         statistics.save(path)

@@ -77,7 +77,7 @@ def test_a_failed_download_leaves_nothing(served_archive, empty_cache, make_imag
     if member:
         with tarfile.open(served_archive, "w:gz") as archive:
             archive.addfile(tarfile.TarInfo(member), io.BytesIO())
-    with pytest.raises(OSError, match="Could not download.*--weights"):
+    with pytest.raises(OSError, match="Could not download.*--weights.*--extractor dinov2"):
         evaluation.evaluate(make_images(9, 0), make_images(9, 1))
     assert {path.name for path in empty_cache.iterdir()} <= {"inception.lock"}
 
@@ -168,7 +168,7 @@ def test_a_download_that_breaks_off_is_one_error(saved_model, served_archive, mo
     broken = mock.Mock(side_effect=RemoteProtocolError("peer closed connection"))
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", broken)
     monkeypatch.setattr(keras.datasets.mnist, "load_data", broken)
-    for name in ("inception", "inception_v3", "digits"):
+    for name in ("inception", "inception_v3", "dinov2", "digits"):
         with pytest.raises(OSError, match="^Could not download.*--(weights|mnist)"):
             evaluation.extractors.get(name)
 

@@ -32,7 +32,7 @@ def test_samples_are_scored_and_checked_for_copies(tmp_path, capsys, make_images
     options = ["--scores", "sliced_wasserstein", "--image-size", "8x8"]
     command(real, "--real", real, "--held-out", unseen, *options)
     rows = [line.split() for line in capsys.readouterr().out.splitlines()]
-    assert ["sliced_wasserstein", "0"] in rows
+    assert rows[0][:7] == ["sliced_wasserstein", "0", "lower", "is", "better", "real", "data:"]
     assert ["suspicious", "True"] in rows
 
 

@@ -10,13 +10,14 @@ from keras_calgan.evaluation.scores.base import Score, as_features, check_widths
 from keras_calgan.types import TensorLike
 
 MODE_SCORES = ("covered_modes", "realistic_ratio")
+GROUP_SIZE = 100
 
 
 def mode_scores(
     samples: TensorLike,
     centers: TensorLike | None = None,
     radius: float = 0.3,
-    group_size: int = 100,
+    group_size: int = GROUP_SIZE,
     seed: int = 0,
 ) -> dict[str, Score]:
     """Scores samples against the centres of a mixture. Higher is better.
