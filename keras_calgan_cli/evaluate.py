@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from keras_calgan import CalibratedGAN
     from keras_calgan.evaluation import CopyingReport, Extractor, Result
 
-EXTRACTORS = ("auto", "inception", "inception_v3", "digits", "pixels", "identity")
+EXTRACTORS = ("auto", "inception", "inception_v3", "dinov2", "digits", "pixels", "identity")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--real", required=True, metavar="SOURCE", help="real data, or its saved statistics")
     add("--json", action="store_true", help="print JSON instead of a table")
     add("--extractor", choices=EXTRACTORS, default="auto", help="pixels needs no download")
-    add("--weights", metavar="PATH", help="local weights for inception or inception_v3")
+    add("--weights", metavar="PATH", help="local weights for inception, inception_v3 or dinov2")
     add("--mnist", metavar="FILE", help="an .npz file of MNIST to train the digits extractor on")
     add("--scores", nargs="+", metavar="NAME", help="default: all that suit the extractor")
     add("--count", type=int, metavar="N", help="default: 10,000 from a run, all of any samples")
@@ -36,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--engine", choices=("builtin", "tfgan"), default="builtin", help="what computes scores")
     add("--held-out", metavar="SOURCE", help="unseen real data: also check for copies of --real")
     add("--no-cache", action="store_true", help="neither read nor write cached statistics")
+    add("--quiet", action="store_true", help="show no progress bar")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -61,14 +62,17 @@ def _evaluate(arguments: argparse.Namespace) -> tuple[Result, CopyingReport | No
         "data_range": arguments.data_range or "auto",
         "image_size": arguments.image_size,
         "seed": arguments.seed,
+        "verbose": not arguments.quiet,
     }
-    copying = None
+    extractor, copying = _extractor(arguments), None
     if arguments.held_out:
-        copying = evaluation.check_copying(generated, real, arguments.held_out, **shared)
+        # Without a trained network, copies are sought among the pixels or the vectors themselves.
+        judge = "auto" if isinstance(extractor, str) else extractor
+        copying = evaluation.check_copying(generated, real, arguments.held_out, judge, **shared)
     result = evaluation.evaluate(
         generated,
         real,
-        _extractor(arguments),
+        extractor,
         scores=arguments.scores,
         count=arguments.count,
         real_count=arguments.real_count,
@@ -89,6 +93,7 @@ def _load_model(path: Path) -> CalibratedGAN | None:
 
 
 def _extractor(arguments: argparse.Namespace) -> Extractor | str:
+    """Loads the trained network that the arguments name. Other names are returned as they are."""
     from keras_calgan import evaluation
 
     name = arguments.extractor
@@ -97,9 +102,11 @@ def _extractor(arguments: argparse.Namespace) -> Extractor | str:
     if arguments.mnist:
         return evaluation.Digits(arguments.mnist)
     if not arguments.weights:
-        return name
+        return name if name in ("auto", "pixels", "identity") else evaluation.extractors.get(name)
     if name == "inception_v3":
         return evaluation.InceptionV3(arguments.weights)
+    if name == "dinov2":
+        return evaluation.DINOv2(arguments.weights)
     if name not in ("auto", "inception"):
-        raise ValueError("--weights goes with the inception and inception_v3 extractors only.")
+        raise ValueError("--weights goes with inception, inception_v3 and dinov2 only.")
     return evaluation.Inception(arguments.weights)
