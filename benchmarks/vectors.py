@@ -56,7 +56,9 @@ def mixture(seed, seconds):
         "Metropolis-Hastings": metropolis_hastings(model, 10_000, 20, rng),
         "Langevin": langevin(model, 5000, 10, 0.05, rng),
     }
-    return {f"{name}: modes, realistic": mode_scores(x) for name, x in samples.items()}
+    scores = {f"{name}: modes, realistic": mode_scores(x) for name, x in samples.items()}
+    farthest = cdist(model.sample(100_000, seed), kc.data.mixture.centers()).min(axis=1).max()
+    return scores | {"steps, farthest sample from a centre": [model.steps_done, farthest]}
 
 
 def heavy_tails(seed, seconds):
@@ -64,14 +66,16 @@ def heavy_tails(seed, seconds):
     rng = np.random.default_rng([1, seed])
     data = rng.normal(size=(20_000, 12)) @ rng.normal(size=(12, 12))
     data *= 10.0 ** rng.integers(-2, 4, 12) / np.sqrt(rng.chisquare(5, (20_000, 1)) / 5)
-    samples = trained(data, seed, seconds).sample(200_000, seed)
+    model = trained(data, seed, seconds)
+    samples = model.sample(200_000, seed)
     ratios = np.divide(*(np.quantile(x, [0.01, 0.99], axis=0) for x in (samples, data)))
     gap = np.corrcoef(samples.T) - np.corrcoef(data.T)
     return {
         "worst quantile error, worst correlation error": [
             np.abs(ratios - 1).max(),
             np.abs(gap).max(),
-        ]
+        ],
+        "steps": [model.steps_done],
     }
 
 
@@ -111,7 +115,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", choices=tasks)
     parser.add_argument("--seeds", type=int, nargs="+", default=range(5))
-    parser.add_argument("--seconds", type=float, default=45, help="of training")
+    parser.add_argument("--seconds", type=float, default=15, help="of training")
     arguments = parser.parse_args()
     runs = [tasks[arguments.task](seed, arguments.seconds) for seed in arguments.seeds]
     for label in runs[0]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import keras
 import numpy as np
+from distributed_cases import two_cpus
 from keras import layers
 
 
@@ -15,11 +16,7 @@ def scope_of_two_devices():
 
         jax.config.update("jax_num_cpu_devices", 2)
         return keras.distribution.DataParallel().scope
-    import tensorflow as tf
-
-    cpu = tf.config.list_physical_devices("CPU")[0]
-    tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
-    return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope
+    return two_cpus().scope
 
 
 def two_devices(folder):

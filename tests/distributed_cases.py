@@ -46,12 +46,31 @@ def assert_same_update(scope):
     return model
 
 
-def mirrored():
+def two_cpus():
     import tensorflow as tf
 
     cpu = tf.config.list_physical_devices("CPU")[0]
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
-    strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+    return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+
+
+def command_line(*commands):
+    strategy = two_cpus()
+    import keras_calgan as kc
+    from keras_calgan_cli.main import main
+
+    kc.backend.use_all_gpus = strategy.scope
+    for command in commands or (
+        "train images.npy --steps 3 --width 2",
+        "train images.npy --steps 5 --width 2",
+        "sample run --refine --count 4 --out refined.npy",
+        "evaluate run --real images.npy --extractor pixels --count 50",
+    ):
+        assert main(command.split()) == 0
+
+
+def mirrored():
+    strategy = two_cpus()
     for variable in assert_same_update(strategy.scope()).weights:
         first, second = strategy.experimental_local_results(variable.value)
         np.testing.assert_allclose(first, second, atol=1e-6, err_msg=variable.path)

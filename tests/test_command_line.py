@@ -12,6 +12,7 @@ import pytest
 import tiny
 from PIL import Image
 
+import keras_calgan as kc
 from keras_calgan import runs
 from keras_calgan_cli.main import main
 
@@ -147,3 +148,14 @@ def test_twenty_kills_never_break_the_run(tmp_path):
         model = runs.load_model(tmp_path)
         assert model.steps_done > steps and np.isfinite(model.sample(2)).all()
         steps = model.steps_done
+
+
+def test_train_reaches_the_recipes_fields_and_takes_labels_as_they_are(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.savez("data.npz", x=tiny.images(16), y=1 + np.arange(16) % 2)
+    fields = "--width 2 --latent-size 3 --discriminator-rate 0.01"
+    assert main(f"train data.npz --conditional --steps 1 --no-calibrate {fields}".split()) == 0
+    assert main(["sample", "run", "--count", "6", "--out", "samples"]) == 0
+    model = kc.runs.load_model("run")
+    assert model.recipe == kc.recipes.SmallCNN(width=2, latent_size=3, discriminator_rate=0.01)
+    assert sorted(path.name for path in (tmp_path / "samples").iterdir()) == ["1", "2"]

@@ -78,3 +78,49 @@ def test_two_workers_resume_after_one_is_killed(tmp_path):
         epochs, *state = np.load(tmp_path / f"result-{index}.npz").values()
         assert epochs == 1
         tiny.assert_close(state, tiny.state(alone))
+
+
+@pytest.mark.parametrize(
+    ("allowed", "asked", "used"),
+    [(True, "auto", True), (True, False, False), (False, "auto", False), (False, True, False)],
+)
+def test_xla_is_off_wherever_keras_or_the_user_turns_it_off(allowed, asked, used, monkeypatch):
+    flags, compile_function = [], kc.backend.compile_function
+
+    def recording(function, state, jit=False, eager=False):
+        flags.append(jit)
+        return compile_function(function, state, False, eager)
+
+    monkeypatch.setattr(kc.backend, "can_use_xla", lambda: allowed)
+    monkeypatch.setattr(kc.backend, "compile_function", recording)
+    model = tiny.gan(jit_compile=asked)
+    for work in (tiny.fit, lambda model: model.calibrate(tiny.points(60), steps=1)):
+        flags.clear()
+        work(model)
+        assert any(flags) == used
+
+
+def test_float64_data_decodes_in_float32_on_a_device_without_it(monkeypatch):
+    monkeypatch.setattr(kc.backend, "supports_float64", lambda: False)
+    model = tiny.gan(kc.networks.mlp(2, width=4))
+    model.adapt(np.exp(tiny.points(500).astype("float64")))
+    assert tiny.numpy(model(tiny.points(3, 8))).dtype == "float32"
+
+
+@pytest.mark.slow
+@tiny.tensorflow_only
+def test_the_command_line_finishes_with_two_replicas(tmp_path):
+    np.save(tmp_path / "images.npy", tiny.images(64))
+    tiny.python(CASES, "command_line", cwd=tmp_path)
+    assert np.load(tmp_path / "refined.npy").shape == (4, 8, 8, 1)
+
+
+@pytest.mark.slow
+@tiny.tensorflow_only
+def test_large_pictures_are_sampled_in_chunks():
+    script = (
+        "import re, tiny; model = tiny.kc.CalibratedGAN(architecture='small_cnn');"
+        "model.adapt(tiny.images(2, (512, 512, 3))); model.sample(256);"
+        "print(re.search(r'VmHWM:\\s*(\\d+)', open('/proc/self/status').read())[1])"
+    )
+    assert int(tiny.python("-c", script)) < 3 * 2**20

@@ -29,3 +29,18 @@ def test_backup_and_restore_leaves_its_epoch_on_the_model(tmp_path):
     backup.on_epoch_end(6)
     backup.on_train_begin()
     assert [keras_internals.take_restored_epoch(model) for _ in range(2)] == [7, None]
+
+
+def test_a_portable_config_names_no_backends_optimizer():
+    optimizer = keras.optimizers.LossScaleOptimizer(keras.optimizers.Adam(0.25))
+    config = keras_internals.portable(keras.saving.serialize_keras_object(optimizer))
+    assert "torch" not in str(config)
+    assert float(keras.saving.deserialize_keras_object(config).learning_rate) == 0.25
+
+
+def test_dataset_stages_are_named_from_the_last():
+    import tensorflow as tf
+
+    dataset = tf.data.Dataset.from_tensor_slices([1, 2]).batch(2).unbatch()
+    wanted = ["Unbatch", "Batch", "TensorSlice"]
+    assert [name for name in keras_internals.dataset_stages(dataset) if name in wanted] == wanted

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import tiny
 
-from keras_calgan import divergences, pictures, plots
+from keras_calgan import divergences, grids, plots
 
 
 def test_tiles_keep_every_pixel_in_reading_order():
     images = tiny.images(3, (2, 4, 3))
-    grid = pictures.tile(images / 127.5 - 1)
+    grid = grids.tile(images / 127.5 - 1)
     assert grid.shape == (5, 9, 3)
     np.testing.assert_array_equal([grid[:2, :4], grid[:2, 5:], grid[3:, :4]], images)
 

@@ -5,7 +5,6 @@ import shutil
 import tracemalloc
 import weakref
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -55,7 +54,8 @@ def test_a_run_folder_holds_everything(run):
     )
     assert names == set(expected.split())
     resolved = json.loads((run / "calgan-run.json").read_text())["resolved"]
-    assert (resolved["architecture"], resolved["class_names"]) == ("small_cnn", ["cat", "dog"])
+    assert resolved["architecture"]["class_name"] == "SmallCNN"
+    assert resolved["class_names"] == ["cat", "dog"]
     assert runs.load_model(run).calibration_report is not None
 
 
@@ -105,7 +105,7 @@ def test_other_peoples_folders_and_busy_runs_are_left_alone(pictures, run, tmp_p
 
 
 def test_bad_data_creates_no_folder(tmp_path):
-    with pytest.raises(ValueError, match="needs classes"):
+    with pytest.raises(ValueError, match="has no labels"):
         resume("mixture", tmp_path / "run", 1)
     assert not (tmp_path / "run").exists()
 
@@ -169,10 +169,9 @@ def test_an_empty_folder_is_filled_on_windows(model, tmp_path, monkeypatch):
 
 def painter(draw, shape, data_range=(0, 255)):
     """Stands in for a trained model, whose images `draw(noise)` gives."""
-    return SimpleNamespace(
-        units=SimpleNamespace(shape=shape, data_range=data_range),
-        num_classes=None,
-        class_names=None,
+    return tiny.stand_in(
+        shape,
+        data_range,
         latent_shape=(1,),
         prior=kc.priors.get("normal"),
         generate=lambda noise, labels: draw(noise),
@@ -224,9 +223,9 @@ def test_an_animation_holds_the_generated_pixels(tmp_path, channels):
 
 def test_images_without_a_range_share_one_scale(tmp_path):
     def draw(noise):
-        return np.float32([[[0.5, 1], [1, 1 if noise[0, 0] else -1]]])
+        return np.float32([[[0.5, 1], [1, 1 if noise[0, 0] else -1]]])[..., None]
 
-    runs.write_samples(painter(draw, (2, 2), None), tmp_path, 2)
+    runs.write_samples(painter(draw, (2, 2, 1), None), tmp_path, 2)
     assert [Image.open(tmp_path / f"{i}.png").getpixel((0, 0)) for i in range(2)] == [191, 191]
 
 

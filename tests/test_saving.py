@@ -10,6 +10,7 @@ import tiny
 from tiny import fit, gan, points, same, state
 
 import keras_calgan as kc
+from keras_calgan import saved_state
 
 RESUME = """
 import sys, warnings, keras, tiny
@@ -98,3 +99,53 @@ def test_the_exported_generator_runs_without_this_package(tmp_path):
     tiny.python("-c", script, cwd=tmp_path)
     expected = model.generate(np.ones((2, 3)), [0, 1])
     np.testing.assert_allclose(np.load(Path(tmp_path, "out.npy")), expected, atol=0.51)
+
+
+ANY_BACKEND = """
+import pathlib, sys, keras, numpy as np, tiny
+folder, stage = pathlib.Path(sys.argv[1]), sys.argv[2]
+if stage == "write":
+    model = tiny.gan(tiny.kc.networks.mlp(2, width=4))
+    tiny.fit(model)
+    model.save(folder / f"{tiny.BACKEND}.keras")
+    np.savez(folder / tiny.BACKEND, *tiny.state(model))
+for path in sorted(folder.glob("*.keras")) if stage == "read" else ():
+    model = keras.saving.load_model(path)
+    assert tiny.same(tiny.state(model), np.load(path.with_suffix(".npz")).values())
+    tiny.fit(model)
+    print(path.stem, int(model.optimizer.iterations.numpy()))
+"""
+
+
+@pytest.mark.slow
+@tiny.tensorflow_only
+def test_a_model_trains_on_from_any_backend_on_any_other(tmp_path):
+    for stage, expected in (("write", ""), ("read", "jax 4 tensorflow 4 torch 4")):
+        for backend in ("jax", "tensorflow", "torch"):
+            printed = tiny.python("-c", ANY_BACKEND, tmp_path, stage, KERAS_BACKEND=backend)
+            assert printed.split() == expected.split()
+
+
+def test_a_config_that_names_pytorchs_adam_opens_anywhere():
+    config = gan().get_compile_config()
+    assert "torch" not in json.dumps(config)
+    config["generator_optimizer"] |= {
+        "module": "keras.src.backend.torch.optimizers.torch_adam",
+        "registered_name": "Adam",
+    }
+    model = gan(**tiny.sgd())
+    model.compile_from_config(config)
+    assert isinstance(model.optimizer.generator, keras.optimizers.Adam)
+
+
+def test_state_is_stored_under_names_with_a_version():
+    store = {}
+    state = {"a": {"b": np.arange(3, dtype="uint64")}, "c": [(1, None), "d"]}
+    saved_state.write(store, state)
+    assert sorted(store) == ["manifest", "state.a.b"]
+    np.testing.assert_equal(saved_state.read(store), state)
+    newer = store["manifest"].tobytes().replace(b'"format_version": 2', b'"format_version": 9')
+    with pytest.raises(ValueError, match="Upgrade"):
+        saved_state.read(store | {"manifest": np.frombuffer(newer, "uint8")})
+    with pytest.raises(ValueError, match="state.scaler"):
+        saved_state.write({}, {"scaler": object()})

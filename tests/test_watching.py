@@ -1,7 +1,6 @@
 """`Diagnostics` and `Samples` on generators whose output is known."""
 
 import warnings
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,9 +10,7 @@ import keras_calgan as kc
 
 
 def watching(callback, sample, shape, data_range=None, **more):
-    units = SimpleNamespace(shape=shape, data_range=data_range, to_network=np.float32)
-    known = {"num_classes": None, "class_names": None, "steps_done": 1000} | more
-    callback.set_model(SimpleNamespace(sample=sample, units=units, **known))
+    callback.set_model(tiny.stand_in(shape, data_range, sample=sample, steps_done=1000, **more))
     return callback
 
 
@@ -83,7 +80,9 @@ def test_each_column_of_a_grid_shows_one_class(classes):
     def sample(count, seed, labels):
         return np.broadcast_to(np.uint8(labels)[:, None, None], (count, 4, 4))
 
-    samples = watching(kc.callbacks.Samples(), sample, (4, 4), (0, 255), num_classes=classes)
+    samples = watching(
+        kc.callbacks.Samples(), sample, (4, 4), (0, 255), condition=kc.data.Classes(classes)
+    )
     shown = np.asarray(samples.figure().axes[0].images[0].get_array())[::5, ::5]
     assert (shown == shown[0]).all() and set(shown[0]) == set(range(min(classes, 16)))
 

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import keras
 import numpy as np
@@ -56,6 +57,14 @@ def gan(networks=None, model=None, **options):
     result = kc.CalibratedGAN(*(networks or pair()), **{"seed": 0, **(model or {})})
     result.compile(**{"jit_compile": False, "steps_per_execution": 1, **options})
     return result
+
+
+def stand_in(shape, data_range=None, condition=None, **methods):
+    """Acts as a model that has adapted to examples of this shape, and has these methods."""
+    codec = kc.data.codecs.for_shape(shape, images=len(shape) > 2 or data_range is not None or None)
+    codec.data_range = data_range
+    condition = condition or kc.data.Condition()
+    return SimpleNamespace(codec=codec, units=codec.units, condition=condition, **methods)
 
 
 def sgd(rate=0.1):

@@ -90,10 +90,11 @@ class Reservoir:
         return self._batches[0]
 
 
-def survey(source: Source, brief: bool = False) -> Survey:
+def survey(source: Source, brief: bool = False, sampled: int = _SAMPLE_EXAMPLES) -> Survey:
     """Reads all of an array, or a part of a stream, and refuses NaN and empty data.
 
-    A `brief` survey is enough to check the data's form, but not to choose units for it.
+    A `brief` survey is enough to check the data's form, but not to choose units for it. Its
+    sample has at most `sampled` examples.
     """
     preview = (batch for batch in source.preview() if len(batch[0]))
     first = next(preview, None)
@@ -102,7 +103,7 @@ def survey(source: Source, brief: bool = False) -> Survey:
             "The data has no examples. If it is a dataset batched with `drop_remainder=True`, "
             "it may be smaller than one batch: use a smaller batch, or keep the remainder."
         )
-    capacity = max(_FEWEST_SAMPLED, min(_SAMPLE_EXAMPLES, _SAMPLE_VALUES // first[0][0].size))
+    capacity = max(_FEWEST_SAMPLED, min(sampled, _SAMPLE_VALUES // first[0][0].size))
     if isinstance(source, ArraySource):
         return _survey_array(source, capacity, brief)
     count = 2 if brief else min(STREAM_BATCHES, 2 + STREAM_BYTES // first[0].nbytes)
@@ -114,7 +115,8 @@ def _survey_array(source: ArraySource, capacity: int, brief: bool) -> Survey:
     low, high = _extremes(sample[0])
     # Bytes cannot be NaN, and their range is known once they pass the values that masks use.
     if not (brief or source.size <= capacity or (sample[0].dtype == np.uint8 and high > 127)):
-        ends = [_extremes(chunk) for chunk, _ in source.in_batches_of(capacity).batches()]
+        chunks = source.in_batches_of(1 + _SAMPLE_VALUES // sample[0][0].size)
+        ends = [_extremes(chunk) for chunk, _ in chunks.batches()]
         low, high = min(end[0] for end in ends), max(end[1] for end in ends)
     return Survey(*sample, low, high, source.labels, source.size, source.batch_size)
 

@@ -132,7 +132,7 @@ class DataExamples(ExampleSet):
             raise self._endless_error()
         try:
             self._source = as_source(data)
-            facts = survey(self._source)
+            facts = survey(self._source, sampled=256)
         except ValueError as error:
             raise ValueError(f"On the {self.name} side: {error}") from error
         self.own_shape, self.dtype = facts.shape, facts.dtype
