@@ -19,7 +19,7 @@ from keras_calgan import (
 )
 from keras_calgan.model import CalibratedGAN
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "CalibratedGAN",
