@@ -1,5 +1,6 @@
 """Differentiable augmentation of all that the discriminator sees, real or generated."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Literal
 
@@ -39,16 +40,16 @@ def _cut_out(images: Tensor, active: Tensor, uniform: Uniform) -> Tensor:
     return images * (1 - hole[..., None])
 
 
-def _jitter_color(images: Tensor, active: Tensor, uniform: Uniform) -> Tensor:
+def _jitter_color(images: Tensor, active: Tensor, uniform: Uniform, amount: float = 1.0) -> Tensor:
     def change() -> Tensor:
-        return active[:, None, None, None] * (uniform(1, 1, 1) - 0.5)
+        return active[:, None, None, None] * (uniform(1, 1, 1) - 0.5) * amount
 
     images = images + 2 * change() * (images - ops.mean(images, axis=-1, keepdims=True))
     images = images + change() * (images - ops.mean(images, axis=(1, 2, 3), keepdims=True))
     return images + change()
 
 
-_TRANSFORMS = {"color": _jitter_color, "translation": _translate, "cutout": _cut_out}
+_TRANSFORMS = {"color": _jitter_color, "mild_color": functools.partial(_jitter_color, amount=0.3), "translation": _translate, "cutout": _cut_out}
 
 
 @register
@@ -62,7 +63,7 @@ class Augmentation(Configurable):
         ```
 
     Args:
-        transforms: Any of `"color"`, `"translation"` and `"cutout"`. Nothing is ever mirrored.
+        transforms: Any of `"color"`, `"mild_color"`, `"translation"` and `"cutout"`. Nothing is ever mirrored.
         strength: The chance that each transform is applied to an image, at most 0.85. With
             `"adaptive"` it rises while the discriminator separates too well, and falls otherwise.
         target: The mean sign of the real examples' logits that an adaptive strength aims for.

@@ -31,9 +31,11 @@ def generator(
 ) -> keras.Model:
     """`width` channels at half resolution, and `depth` extra convolutions at each size below."""
     levels = doublings(shape, 7)
-    blocks = Blocks((latent_size,), num_classes, "batch", seed)
     first = first_map_shape(shape, levels, channels(width, levels - 1))
-    x = blocks.inputs
+    grains = [(first[0] << n, first[1] << n, 1) for n in range(1, min(levels, 4))][: X("NOISE", 3)]
+    sizes = [latent_size, *map(math.prod, grains)]
+    blocks = Blocks((sum(sizes),), num_classes, "batch", seed)
+    x, *noises = ops.split(blocks.inputs, np.cumsum(sizes)[:-1].tolist(), axis=1) if grains else [blocks.inputs]
     if num_classes:
         # It starts at zero: a class that outweighs the noise ends as one picture for each class.
         x = x + layers.Embedding(num_classes, latent_size, "zeros")(blocks.labels)
@@ -43,11 +45,14 @@ def generator(
     x = layers.Reshape(first)(x)
     for level in reversed(range(levels - 1)):
         x = blocks.apply(layers.Conv2DTranspose, x, channels(width, level), 4, 2, use_bias=False)
+        if noises:
+            grain = layers.Reshape(grains.pop(0))(noises.pop(0))
+            x = layers.Add()([x, layers.Dense(x.shape[-1], use_bias=False, kernel_initializer=blocks.initializer(0.1))(grain)])
         x = layers.ReLU()(blocks.normalize(x))
         for _ in range(depth if level >= X("DMIN", 1) else 0):
             x = blocks.apply(layers.Conv2D, x, channels(width, level), 3, use_bias=False)
             x = layers.ReLU()(blocks.normalize(x))
-        if X("SLE", 1):
+        if X("SLE", 0):
             # The noise scales each channel, so colour and texture need not pass through every layer.
             gate = blocks.apply(layers.Dense, style, x.shape[-1], activation="sigmoid")
             x = layers.Multiply()([x, layers.Reshape((1, 1, -1))(2 * gate)])

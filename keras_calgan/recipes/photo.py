@@ -44,4 +44,4 @@ class Photo(Recipe):
         photo.start(networks[1].front, arrays, sample[0])
 
     def choose_augmentation(self, codec: Codec, size: int | None) -> Augmentation | None:
-        return Augmentation(photo.X("AUG", "color,translation").split(","), photo.X("AS", 0.8))
+        return Augmentation(photo.X("AUG", "mild_color,translation").split(","), photo.X("AS", 0.8))
