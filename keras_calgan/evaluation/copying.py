@@ -6,7 +6,7 @@ import dataclasses
 import json
 import math
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO, TypeAlias
 
 import numpy as np
@@ -26,6 +26,7 @@ from keras_calgan.evaluation.extraction import (
     rescale,
 )
 from keras_calgan.evaluation.extractors import Extractor, ExtractorLike
+from keras_calgan.evaluation.extractors.base import ImageNetwork
 from keras_calgan.evaluation.extractors.weightless import LARGEST_SIDE
 from keras_calgan.evaluation.progress import Progress, show_progress
 from keras_calgan.evaluation.result import table
@@ -139,9 +140,9 @@ def check_copying(
 ) -> CopyingReport:
     """Finds the nearest training example of samples, and of real examples that were held out.
 
-    Images are also looked up mirrored, whatever the extractor. Under the pixels extractor a second
-    search ignores shifts, and is the one reported if it alone finds copies. Passing this check is
-    no privacy guarantee.
+    Images are also looked up mirrored, whatever the extractor. The pixels extractor has a second
+    search, which ignores shifts, and the built-in networks are followed by both searches of the
+    pixels. The first that finds copies is reported. Passing this check is no privacy guarantee.
 
     Example:
         ```python
@@ -169,44 +170,54 @@ def check_copying(
     network = named_extractor(extractor)
     align(train, [fake, unseen], network, data_range, image_size)
     network = network or extractors.get(default_extractor(train, weightless=True))
-    spaces = _spaces(network, train)
+    # To a trained network, compression or a shift makes a small picture a new one. Not to pixels.
+    judges = [network, extractors.Pixels()] if isinstance(network, ImageNetwork) else [network]
+    spaces = [_spaces(judge, train) for judge in judges]
 
     # Large samples wait on disk until it is known which of them to show.
     with tempfile.TemporaryFile(dir=cache_folder()) as file, show_progress(verbose) as progress:
         mirrored = [fake.count, unseen.count] if train.is_image else []
         progress.expect([fake.count, unseen.count, *mirrored, train.count])
-        views = _views(network, fake, progress, file), _views(network, unseen, progress)
-        counts = [len(side) for side in views]
+        views = _views(judges, fake, progress, file), _views(judges, unseen, progress)
+        counts = [len(side[0]) for side in views]
         if not _is_significant([counts[0], 1], counts):
             raise ValueError(
                 f"With {counts[0]} samples and {counts[1]} held-out examples, not even a generator "
                 "that only copies would stand out from chance. Give at least 8 of each."
             )
-        searches = {name: _Search(*views, space, pairs) for name, space in spaces.items()}
-        size = 0
-        for examples, features, _ in extract(network, train, train.batches(), progress):
-            size += len(examples)
-            for search in searches.values():
-                search.add(examples, features)
-        check_count(size, train.name, minimum=2)
-        protocol = network.protocol() | {
-            "resize": describe_resizes(network, [fake, train, unseen]),
-            "generated_count": counts[0],
-            "held_out_count": counts[1],
-            "training_count": size,
+        searches = {
+            (index, name): _Search(views[0][index], views[1][index], space, pairs)
+            for index, named_spaces in enumerate(spaces)
+            for name, space in named_spaces.items()
         }
+        size = 0
+        for examples, features in _features(judges, train, progress):
+            size += len(examples)
+            for (index, _), search in searches.items():
+                search.add(examples, features[index])
+        check_count(size, train.name, minimum=2)
+        protocols = [
+            judge.protocol()
+            | {
+                "resize": describe_resizes(judge, [fake, train, unseen]),
+                "generated_count": counts[0],
+                "held_out_count": counts[1],
+                "training_count": size,
+            }
+            for judge in judges
+        ]
         reports = [
             search.report(
                 _stored(file, search.closest, fake, train),
                 train.data_range,
-                protocol | {"features": name},
+                protocols[index] | {"features": name},
             )
-            for name, search in searches.items()
+            for (index, name), search in searches.items()
         ]
 
     # Where a few values are all there is, as in ratings, new examples repeat old ones by nature.
     all_known = not reports[0].held_out_distances.any()
-    if all_known and len(np.unique(views[1][:, 0], axis=0)) > 0.9 * counts[1]:
+    if all_known and len(np.unique(views[1][0][:, 0], axis=0)) > 0.9 * counts[1]:
         raise ValueError(
             "Every held-out example is also in the training data, so copies would not stand out. "
             "Hold out examples that the generator never saw."
@@ -238,20 +249,28 @@ def _spaces(extractor: Extractor, training: ExampleSet) -> dict[str, Space]:
     return {"as extracted": np.asarray, "Fourier magnitudes, which ignore shifts": spectra}
 
 
+def _features(
+    judges: list[Extractor], side: ExampleSet, progress: Progress
+) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
+    """Yields batches with each extractor's features of them, in one pass over the side."""
+    for examples, features, _ in extract(judges[0], side, side.batches(), progress):
+        yield examples, [features, *(outputs(judge, side, examples)[0] for judge in judges[1:])]
+
+
 def _views(
-    extractor: Extractor, side: ExampleSet, progress: Progress, store: IO[bytes] | None = None
-) -> np.ndarray:
-    """Returns features of shape `(examples, views, width)`. An image's second view is mirrored."""
-    views = []
-    for examples, features, _ in extract(extractor, side, side.batches(), progress):
+    judges: list[Extractor], side: ExampleSet, progress: Progress, store: IO[bytes] | None = None
+) -> list[np.ndarray]:
+    """Returns each extractor's `(examples, views, width)`. An image's second view is mirrored."""
+    batches = []
+    for examples, features in _features(judges, side, progress):
         if store is not None:
             store.write(examples.astype(side.dtype, copy=False).tobytes())
-        mirrored = (
-            outputs(extractor, side, examples[:, :, ::-1].copy())[:1] if side.is_image else ()
-        )
-        progress.advance(len(mirrored) * len(examples))
-        views.append(np.stack([features, *mirrored], axis=1))
-    return np.concatenate(views)
+        views = [features]
+        if side.is_image:
+            views.append([outputs(judge, side, examples[:, :, ::-1].copy())[0] for judge in judges])
+            progress.advance(len(examples))
+        batches.append([np.stack(same, axis=1) for same in zip(*views, strict=True)])
+    return [np.concatenate(same) for same in zip(*batches, strict=True)]
 
 
 def _stored(

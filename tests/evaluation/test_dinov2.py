@@ -162,3 +162,12 @@ def test_the_command_finds_mirrored_copies(weights_file, tmp_path, capsys, make_
     assert copying["suspicious"] == copies
     # The copying check, with its mirror images, and then the scores.
     assert "140/140" in printed.err and "80/80" in printed.err
+
+
+def test_copies_that_the_network_misses_are_found_among_the_pixels(weights_file, make_images):
+    training = make_images(60, 0)
+    shifted = np.roll(training[:20], 3, axis=2)
+    extractor = evaluation.DINOv2(weights_file, size=14)
+    report = evaluation.check_copying(shifted, training, make_images(20, 1), extractor)
+    assert report.suspicious
+    assert report.protocol["extractor"] == "pixels"
