@@ -114,7 +114,10 @@ def test_endless_data_needs_a_count():
         evaluate(itertools.repeat(np.zeros((10**5, 3))), points, scores="frechet_distance")
 
 
-def test_frechet_distance_and_classifier_score_stream_in_constant_memory():
+def test_frechet_distance_and_classifier_score_stream_in_constant_memory(monkeypatch):
+    # The survey keeps a bounded sample, which streams this short would not fill.
+    monkeypatch.setattr("keras_calgan.data.survey.STREAM_BATCHES", 4)
+
     def peak(batches):
         stream = collections.deque([np.random.default_rng(0).normal(size=(512, 32))] * batches)
         scores = ["frechet_distance", "classifier_score"]
