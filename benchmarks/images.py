@@ -31,11 +31,11 @@ def train_for(model, seconds, *data, **options):
 
 
 def mnist(seed, arguments):
-    """Trains for --minutes, then refines. It also shows whether memory grows."""
+    """Trains for --steps, then refines. It also shows whether memory grows."""
     images, model = kc.data.load(arguments.data).examples, kc.CalibratedGAN(seed=seed)
     model.compile()
     for _ in range(2):
-        train_for(model, 30 * arguments.minutes, images)
+        model.fit(images, steps_per_epoch=arguments.steps // 2, verbose=0)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
         print(f"{model.steps_done} steps, peak memory {peak:.0f} MiB")
     print("sample:", *digit_scores(model.sample(5000, seed), arguments))
@@ -113,7 +113,7 @@ if __name__ == "__main__":
     parser.add_argument("data", help="an .npz file: MNIST, or CIFAR-10 for few_images")
     parser.add_argument("--seeds", type=int, nargs="+", default=range(5))
     parser.add_argument("--minutes", type=float, default=5)
-    parser.add_argument("--steps", type=int, default=5000, help="for few_images")
+    parser.add_argument("--steps", type=int, default=5000, help="for mnist and few_images")
     parser.add_argument("--label", type=int, default=1, help="for few_images")
     parser.add_argument("--count", type=int, default=500, help="samples to score, for few_images")
     parser.add_argument("--extractor", default="inception_v3", help="for few_images")

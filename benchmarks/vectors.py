@@ -9,10 +9,10 @@ from scipy.spatial.distance import cdist
 import keras_calgan as kc
 
 
-def trained(data, seed, seconds):
+def trained(data, seed, steps):
     model = kc.CalibratedGAN(seed=seed)
     model.compile()
-    model.fit(data, steps_per_epoch=10**9, callbacks=[kc.callbacks.TimeLimit(seconds)], verbose=0)
+    model.fit(data, steps_per_epoch=steps, verbose=0)
     return model
 
 
@@ -46,9 +46,9 @@ def langevin(model, count, steps, rate, rng):
     return model.generate(noise)
 
 
-def mixture(seed, seconds):
+def mixture(seed, steps):
     data, rng = kc.data.mixture.sample(seed=seed), np.random.default_rng(seed)
-    model = trained(data, seed, seconds)
+    model = trained(data, seed, steps)
     model.calibrate(data, seed=seed)
     samples = {
         "sample": model.sample(10_000, seed),
@@ -58,16 +58,15 @@ def mixture(seed, seconds):
     }
     scores = {f"{name}: modes, realistic": mode_scores(x) for name, x in samples.items()}
     farthest = cdist(model.sample(100_000, seed), kc.data.mixture.centers()).min(axis=1).max()
-    return scores | {"steps, farthest sample from a centre": [model.steps_done, farthest]}
+    return scores | {"farthest sample from a centre": [farthest]}
 
 
-def heavy_tails(seed, seconds):
+def heavy_tails(seed, steps):
     """20,000 rows of Student's t with 5 degrees of freedom, with new correlations for each seed."""
     rng = np.random.default_rng([1, seed])
     data = rng.normal(size=(20_000, 12)) @ rng.normal(size=(12, 12))
     data *= 10.0 ** rng.integers(-2, 4, 12) / np.sqrt(rng.chisquare(5, (20_000, 1)) / 5)
-    model = trained(data, seed, seconds)
-    samples = model.sample(200_000, seed)
+    samples = trained(data, seed, steps).sample(200_000, seed)
     ratios = np.divide(*(np.quantile(x, [0.01, 0.99], axis=0) for x in (samples, data)))
     gap = np.corrcoef(samples.T) - np.corrcoef(data.T)
     return {
@@ -75,22 +74,21 @@ def heavy_tails(seed, seconds):
             np.abs(ratios - 1).max(),
             np.abs(gap).max(),
         ],
-        "steps": [model.steps_done],
     }
 
 
-def clusters(seed, seconds):
+def clusters(seed, steps):
     """Ten clusters in 50 dimensions."""
     rng = np.random.default_rng([2, seed])
     centers = rng.normal(size=(10, 50))
     data = rng.normal(centers[rng.integers(10, size=5000)], 0.5)
-    distances = cdist(trained(data, seed, seconds).sample(10_000, seed), centers)
+    distances = cdist(trained(data, seed, steps).sample(10_000, seed), centers)
     shares = np.bincount(distances.argmin(axis=1), minlength=10) / 10_000
     radius = distances.min(axis=1).mean() / cdist(data, centers).min(axis=1).mean()
     return {"smallest share, radius against the data's": [shares.min(), radius]}
 
 
-def gaussians(seed, seconds):
+def gaussians(seed, steps):
     """Real data is N(shift, scale^2) in each dimension, and generated data N(0, 1)."""
     rng, results = np.random.default_rng([3, seed]), {}
     cases = [(2, 0.32, 1.0), (5, 0.3, 1.3), (10, 0.48, 0.85)]
@@ -115,9 +113,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", choices=tasks)
     parser.add_argument("--seeds", type=int, nargs="+", default=range(5))
-    parser.add_argument("--seconds", type=float, default=15, help="of training")
+    parser.add_argument("--steps", type=int, default=30_000, help="of training")
     arguments = parser.parse_args()
-    runs = [tasks[arguments.task](seed, arguments.seconds) for seed in arguments.seeds]
+    runs = [tasks[arguments.task](seed, arguments.steps) for seed in arguments.seeds]
     for label in runs[0]:
         columns = np.array([run[label] for run in runs]).T
         print(
