@@ -9,13 +9,14 @@ import keras
 
 from keras_calgan import backend, recipes
 from keras_calgan.configurable import Identifier
-from keras_calgan.data import codecs
+from keras_calgan.data import codecs, conditions
 from keras_calgan.data.codecs import Codec
 from keras_calgan.data.conditions import Condition
 from keras_calgan.data.ranges import parse_range
 from keras_calgan.data.sources import ArraySource, as_source, default_batch_size, pick
 from keras_calgan.data.survey import Survey, survey
 from keras_calgan.networks.anchors import anchors_in
+from keras_calgan.networks.copying import copy_network
 from keras_calgan.priors import Prior
 from keras_calgan.recipes import Recipe
 from keras_calgan.training.players import Players
@@ -44,6 +45,8 @@ class Adaptation:
     replicas: backend.Replicas
     players: Players | None = None
     codec: Codec | None = None
+    # Whether the networks have learned already, so that the recipe must not start them.
+    inherited: bool = False
 
     @classmethod
     def request(
@@ -73,6 +76,26 @@ class Adaptation:
         self.players = self._players_of(generator, discriminator)
         return self.players
 
+    def inherit(self, other: "Adaptation") -> None:
+        """Takes copies of another model's networks, to go on from."""
+        if other.players is None or other.codec is None:
+            raise ValueError("`start_from` needs a model that has been trained.")
+        if self.recipe is not None:
+            raise ValueError("`start_from` brings its own networks. Leave `architecture` out.")
+        theirs = other.condition.num_classes
+        if self.condition.uses_labels != other.condition.uses_labels or (
+            self.condition.num_classes not in (None, theirs)
+        ):
+            kind = f"conditional, with {theirs} classes" if theirs else "not conditional"
+            raise ValueError(f"The model to start from is {kind}, so this one must be so too.")
+        self.condition.set_state(
+            conditions.get(None, theirs, self.condition.class_names).get_state()
+        )
+        self.condition.num_classes = theirs
+        self.recipe, self.inherited = other.recipe, True
+        with self.replicas.scope():
+            self.use(*map(copy_network, (other.players.generator, other.players.discriminator)))
+
     def build(self, codec: Codec, outputs: int) -> None:
         """Makes networks for this codec, which need not be the one that they will train with."""
         if self.players is None:
@@ -87,11 +110,12 @@ class Adaptation:
             if recipe is None or players is None:
                 recipe, players = self._new_players(codec, outputs)
             self._match(codec, data, recipe, players)
-            rng = progress.rng(START)
-            rows = rng.permutation(len(data.sample))[:_STARTING_EXAMPLES]
-            examples, labels = pick((data.sample, data.sample_labels), rows)
-            sample = codec.to_network(examples, rng), self.condition.encode(labels)
-            recipe.start((players.generator, players.discriminator), sample, rng)
+            if not self.inherited:
+                rng = progress.rng(START)
+                rows = rng.permutation(len(data.sample))[:_STARTING_EXAMPLES]
+                examples, labels = pick((data.sample, data.sample_labels), rows)
+                sample = codec.to_network(examples, rng), self.condition.encode(labels)
+                recipe.start((players.generator, players.discriminator), sample, rng)
         self.recipe, self.players, self.codec = recipe, players, codec
 
     def source(self, data: Data, labels: Labels | None, batch_size: int | None = None) -> Source:

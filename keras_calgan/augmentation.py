@@ -49,7 +49,12 @@ def _jitter_color(images: Tensor, active: Tensor, uniform: Uniform, amount: floa
     return images + change()
 
 
-_TRANSFORMS = {"color": _jitter_color, "mild_color": functools.partial(_jitter_color, amount=0.3), "translation": _translate, "cutout": _cut_out}
+_TRANSFORMS: dict[str, Callable[[Tensor, Tensor, Uniform], Tensor]] = {
+    "color": _jitter_color,
+    "mild_color": functools.partial(_jitter_color, amount=0.3),
+    "translation": _translate,
+    "cutout": _cut_out,
+}
 
 
 @register
@@ -63,7 +68,8 @@ class Augmentation(Configurable):
         ```
 
     Args:
-        transforms: Any of `"color"`, `"mild_color"`, `"translation"` and `"cutout"`. Nothing is ever mirrored.
+        transforms: Any of `"color"`, `"mild_color"`, `"translation"` and `"cutout"`. Nothing
+            is ever mirrored.
         strength: The chance that each transform is applied to an image, at most 0.85. With
             `"adaptive"` it rises while the discriminator separates too well, and falls otherwise.
         target: The mean sign of the real examples' logits that an adaptive strength aims for.

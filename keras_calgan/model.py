@@ -83,6 +83,8 @@ class CalibratedGAN(keras.Model):
         class_names: A name for each class. By default, those of the training data.
         codec: `"images"`, `"vectors"` or a `data.Codec`. By default the data decides.
         condition: `"classes"` makes the model conditional on whatever classes the data has.
+        start_from: A trained model to fine-tune on other data of the same shape. This one gets
+            copies of its networks, its recipe and its prior, and learns units and classes anew.
     """
 
     def __init__(
@@ -99,6 +101,7 @@ class CalibratedGAN(keras.Model):
         class_names: Sequence[str] | None = None,
         codec: Identifier[Codec] | None = None,
         condition: Identifier[Condition] | None = None,
+        start_from: "CalibratedGAN | None" = None,
         name: str | None = None,
     ) -> None:
         super().__init__(name=name, dtype="float32")
@@ -108,7 +111,8 @@ class CalibratedGAN(keras.Model):
             )
         # `keras.utils.set_random_seed` seeds Python's generator, and so this one.
         self.seed = random.randrange(2**31) if seed is None else whole_number("seed", seed, 0)
-        self.prior, self.average_decay = priors.get(prior), average_decay
+        self.prior: Prior = priors.get(prior) if start_from is None else start_from.prior
+        self.average_decay = average_decay
         self.condition = conditions.get(condition, num_classes, class_names)
         self.options: Options | None = None
         self.generator: keras.Model = None
@@ -122,10 +126,14 @@ class CalibratedGAN(keras.Model):
         self._trainer: Trainer | None = None
         self._calibration: Calibration | None = None
         if generator is not None or discriminator is not None:
-            if architecture is not None:
-                raise ValueError("Pass either two networks or an `architecture`, not both.")
+            if architecture is not None or start_from is not None:
+                raise ValueError(
+                    "Pass two networks, an `architecture` or `start_from`, not several."
+                )
             self._adaptation.use(generator, discriminator)
-            self._assemble()
+        elif start_from is not None:
+            self._adaptation.inherit(start_from._adaptation)
+        self._assemble()
 
     @property
     def codec(self) -> Codec | None:
@@ -410,6 +418,7 @@ class CalibratedGAN(keras.Model):
         seed: int | None = None,
         labels: Labels | None = None,
         refine: bool | int = False,
+        truncation: float = 1.0,
     ) -> np.ndarray:
         """Returns generated examples, in the shape, range and dtype that `fit` was given.
 
@@ -425,8 +434,10 @@ class CalibratedGAN(keras.Model):
                 name. By default, classes are drawn as often as the data has them.
             refine: After `calibrate`, picks each example from this many candidates by their
                 density ratio. `True` means 20. The cost grows in proportion.
+            truncation: Shrinks the noise towards its centre by this factor. Below 1, samples are
+                more typical and less varied.
         """
-        return np.concatenate(list(self.sample_batches(count, seed, labels, refine)))
+        return np.concatenate(list(self.sample_batches(count, seed, labels, refine, truncation)))
 
     def sample_batches(
         self,
@@ -434,6 +445,7 @@ class CalibratedGAN(keras.Model):
         seed: int | None = None,
         labels: Labels | None = None,
         refine: bool | int = False,
+        truncation: float = 1.0,
     ) -> Iterator[np.ndarray]:
         """Yields what `sample` returns a batch at a time, so that memory stays flat.
 
@@ -443,9 +455,13 @@ class CalibratedGAN(keras.Model):
             ```
         """
         sampler, candidates = self._ready_sampler(), weighting.candidate_count(refine)
+        if not 0 < truncation <= 1:
+            raise ValueError(f"`truncation` must be above 0 and at most 1. Received: {truncation}")
+        if refine and truncation < 1:
+            raise ValueError("The ratio is for untruncated samples. Use `refine` or `truncation`.")
         calibration = self._current_calibration() if refine else None
         codec = self._adaptation.output_codec
-        return sampler.batches(codec, count, seed, labels, candidates, calibration)
+        return sampler.batches(codec, count, seed, labels, truncation, candidates, calibration)
 
     def generate(self, noise: TensorLike, labels: Labels | None = None) -> np.ndarray:
         """Like `sample`, for noise of your own.

@@ -12,6 +12,7 @@ from keras_calgan.density_ratio import weighting
 from keras_calgan.density_ratio.calibration import Calibration
 from keras_calgan.density_ratio.examples import Examples
 from keras_calgan.networks import calling
+from keras_calgan.networks.anchors import anchors_in
 from keras_calgan.priors import Prior
 from keras_calgan.recipes import Recipe
 from keras_calgan.training.averaging import Average
@@ -41,6 +42,8 @@ class Sampler:
         if average_decay is not None:
             self.average = Average(players, average_decay, prior, progress, recipe)
         self.network = network = self.average.network if self.average else players.generator
+        # The first coordinate picks an anchor: shrinking it would lose whole clusters.
+        self._truncated = slice(1, None) if anchors_in(network) else recipe.truncated_noise
         # Noise is drawn in blocks of this size, so a seed's samples depend on it.
         self._block = 4096 if calling.is_light(network) else 256
         self._generate = calling.BatchedFunction(
@@ -55,6 +58,7 @@ class Sampler:
         count: int | None,
         seed: int | None,
         labels: Labels | None,
+        truncation: float,
         candidates: int,
         calibration: Calibration | None,
     ) -> Iterator[np.ndarray]:
@@ -72,7 +76,7 @@ class Sampler:
                 classes = self._condition.draw(size, label_rng)
             else:
                 classes = np.broadcast_to(asked, (total,))[start : start + size].copy()
-            draw = functools.partial(self._draw, codec, size, classes, noise_rng)
+            draw = functools.partial(self._draw, codec, size, classes, noise_rng, truncation)
             if calibration is None:
                 return draw()
 
@@ -100,13 +104,24 @@ class Sampler:
         return np.concatenate([*map(codec.from_network, self._generate.batches(noise, labels))])
 
     def _draw(
-        self, codec: Codec, count: int, labels: np.ndarray | None, rng: np.random.Generator
+        self,
+        codec: Codec,
+        count: int,
+        labels: np.ndarray | None,
+        rng: np.random.Generator,
+        truncation: float = 1.0,
     ) -> np.ndarray:
         # Always a whole block of noise, so that a smaller request is the start of a larger one.
-        noise = self._prior.sample(
-            (self._block, *self.players.latent_shape), int(rng.integers(2**31))
-        )
-        return self.from_noise(codec, ops.convert_to_numpy(noise)[:count], labels)
+        shape = (self._block, *self.players.latent_shape)
+        noise = ops.convert_to_numpy(self._prior.sample(shape, int(rng.integers(2**31))))[:count]
+        if truncation < 1:
+            part = noise[:, self._truncated]
+            part += (1 - truncation) * (self._center - part)
+        return self.from_noise(codec, noise, labels)
+
+    @functools.cached_property
+    def _center(self) -> np.ndarray:
+        return self._prior.quantiles(np.array(0.5), self.players.latent_shape)
 
     def _as_seen(
         self, codec: Codec, samples: np.ndarray, labels: np.ndarray | None

@@ -85,11 +85,9 @@ def _evaluate(arguments: argparse.Namespace) -> tuple[Result, CopyingReport | No
 
 
 def _load_model(path: Path) -> CalibratedGAN | None:
-    from keras_calgan import runs
-
     is_run = any((path / name).is_file() for name in ("model.keras", "calgan-run.json"))
     is_model = is_run or path.suffix == ".keras"
-    return runs.load_model(path, compile=False) if is_model else None
+    return values.open_model(str(path)) if is_model else None
 
 
 def _extractor(arguments: argparse.Namespace) -> Extractor | str:

@@ -19,22 +19,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--label", metavar="CLASS", help="one class of a conditional model, by name or index")
     add("--refine", action="store_true", help="pick better samples with the density ratio")
     add("--candidates", type=values.positive, metavar="N", help="for each refined sample (20)")
+    add("--truncation", type=float, default=1.0, metavar="T", help="below 1: typical, less varied")
     add("--overwrite", action="store_true", help="replace an existing file")
 
 
 def run(arguments: argparse.Namespace) -> None:
     refine = arguments.candidates or arguments.refine
     animated = arguments.out.lower().endswith(".gif")
-    if animated and refine:
-        raise ValueError("An interpolation cannot be refined. Leave --refine out.")
+    if animated and (refine or arguments.truncation != 1):
+        raise ValueError("An interpolation cannot be refined or truncated. Leave that out.")
 
     from keras_calgan import runs
 
-    model = runs.load_model(arguments.run, compile=False)
+    model = values.open_model(arguments.run)
     if refine and model.calibration_report is None:
         raise ValueError(
             f"{arguments.run} is not calibrated, so --refine cannot work. `keras-calgan train` "
-            "calibrates only model.keras, at its end, given 50 examples and an objective with a "
+            "calibrates at its end, given 50 examples and an objective with a "
             "density ratio. Or call `model.calibrate(data)` and save the model."
         )
     label = arguments.label
@@ -44,5 +45,5 @@ def run(arguments: argparse.Namespace) -> None:
     if animated:
         runs.write_interpolation(*request, overwrite=arguments.overwrite)
     else:
-        runs.write_samples(*request, refine=refine, overwrite=arguments.overwrite)
+        runs.write_samples(*request, refine, arguments.overwrite, arguments.truncation)
     print(f"Wrote {arguments.out}")

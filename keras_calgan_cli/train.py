@@ -23,17 +23,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=0, metavar="S")
     add("--image-size", type=values.image_size, metavar="N|HxW", help="crop and resize to this")
     add("--conditional", action="store_true", help="learn the classes: subfolders or labels")
+    add("--mirror", action="store_true", help="also train on pictures flipped left to right")
+    add("--from", dest="start_from", metavar="RUN", help="fine-tune this run or .keras file")
+    add("--weights", metavar="FILE", help="the photo recipe's pretrained weights, for offline use")
     add("--divergence", default="rkl", metavar="NAME", help="default: rkl")
     add("--alpha", type=float, metavar="A", help="the share of reverse KL in mkl (default: 0.5)")
     add("--objective", default="calibrated", metavar="NAME", help="default: calibrated")
-    add("--architecture", metavar="NAME", help="mlp, small_cnn, standard_cnn or resnet")
+    add("--architecture", metavar="NAME", help="photo, mlp, small_cnn, standard_cnn or resnet")
     add("--codec", choices=("images", "vectors"), help="the kind of data; series are vectors")
     add("--width", type=values.positive, metavar="N", help="the networks' channels or units")
     add("--latent-size", type=values.positive, metavar="N", help="the dimensions of the noise")
     add("--precision", choices=("float32", "mixed_bfloat16", "mixed_float16"))
     add("--generator-rate", type=float, metavar="RATE", help="that player's learning rate")
     add("--discriminator-rate", type=float, metavar="RATE")
-    add("--batch-size", type=values.positive, metavar="N", help="default: 32 images or 64 vectors")
+    add("--batch-size", type=values.positive, metavar="N", help="default: the recipe's")
     add("--learning-rate", type=float, metavar="RATE", help="of both players; may change on resume")
     add("--discriminator-steps", type=values.positive, default=1, metavar="N")
     add("--augmentation", choices=("auto", "adaptive", "none"), default="auto")
@@ -58,7 +61,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     same = """seed image_size batch_size conditional architecture objective discriminator_steps
         learning_rate extractor codec width latent_size precision generator_rate
-        discriminator_rate"""
+        discriminator_rate weights mirror start_from"""
     settings = runs.Settings(
         **{name: getattr(arguments, name) for name in same.split()},
         divergence=divergence,

@@ -1,7 +1,13 @@
-"""Parsers for the values that several commands take."""
+"""Reading the values that several commands take."""
 
 import argparse
 import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from keras_calgan import CalibratedGAN
 
 
 def image_size(text: str) -> tuple[int, int]:
@@ -16,3 +22,17 @@ def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"expected a whole number above 0, not {text!r}")
     return int(text)
+
+
+def open_model(run: str) -> "CalibratedGAN":
+    """Opens a model. Of a run folder, which holds two, it says which."""
+    from keras_calgan import runs
+
+    model, path = runs.load_model(run, compile=False), Path(run)
+    if path.expanduser().is_dir():
+        print(
+            f"Using {path / 'model.keras'}, the latest checkpoint, at step {model.steps_done:,}. "
+            f"The one with the best score is {path / 'best.keras'}.",
+            file=sys.stderr,
+        )
+    return model

@@ -1,4 +1,7 @@
+import importlib
 import os
+import sys
+from unittest import mock
 
 import pytest
 
@@ -40,3 +43,22 @@ def prepared_tfds(tmp_path, monkeypatch):
         disable_shuffling=True,
     )
     return x, labels
+
+
+@pytest.fixture(autouse=True)
+def no_pretrained_weights(request, tmp_path_factory, monkeypatch):
+    """Only `reference` tests may reach Hugging Face, or what a machine has cached from it."""
+    if request.node.get_closest_marker("reference") is None:
+        from huggingface_hub import constants
+
+        empty = str(tmp_path_factory.getbasetemp() / "hub")
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", empty)
+
+
+@pytest.fixture
+def timm(monkeypatch):
+    """timm, without the torchvision that it imports for its data loaders."""
+    for name in ("", ".transforms", ".transforms.functional", ".datasets", ".ops", ".ops.misc"):
+        monkeypatch.setitem(sys.modules, f"torchvision{name}", mock.MagicMock())
+    return importlib.import_module("timm")

@@ -47,7 +47,7 @@ PUBLIC = {value: name for value, name in public(kc) if ".backend." not in name} 
 def test_all_that_users_call_has_an_example():
     lacking = [name.rpartition(".")[2] for value, name in PUBLIC.items() if not examples(value)]
     # Theirs are marked `py`, because they download. `tests/evaluation` runs them on stand-ins.
-    assert sorted(lacking) == ["Digits", "Inception", "InceptionV3"]
+    assert sorted(lacking) == ["DINOv2", "Digits", "Inception", "InceptionV3"]
 
 
 @pytest.fixture(scope="module")

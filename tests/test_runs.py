@@ -5,6 +5,7 @@ import shutil
 import tracemalloc
 import weakref
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -251,3 +252,26 @@ def test_large_images_are_written_in_flat_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(Image, "new", watched)
     runs.write_interpolation(painter(lambda z: icons(z)[..., :3], (8, 8, 3)), tmp_path / "a.gif")
     assert len(frames) >= 60 and max(alive) < 10
+
+
+def test_an_earlier_best_checkpoint_can_be_refined_too(tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "keras_calgan.runs.training.scorer", lambda *_: lambda model: {"score": model.steps_done}
+    )
+    data = kc.data.ArraySource(tiny.points(60))
+    runs.train(data, tmp_path, steps=1, calibrate=False, verbose=False)
+    runs.train(data, tmp_path, steps=2, verbose=False)
+    for name, step in (("best.keras", 1), ("model.keras", 2)):
+        model = runs.load_model(tmp_path / name)
+        assert model.steps_done == step and model.sample(3, refine=2).shape == (3, 2)
+
+
+def test_the_time_left_follows_the_pace_after_compilation(monkeypatch):
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(runs.pacing.time, "monotonic", lambda: clock.now)
+    pacer = runs.pacing.Pacer(1000, None, spent=0, stretch=None, verbose=False)
+    pacer.on_train_begin()
+    for step, clock.now in ((1, 60.0), (101, 70.0)):
+        pacer.set_model(SimpleNamespace(steps_done=step))
+        pacer.on_train_batch_end(step)
+    assert pacer.seconds_left(101) == pytest.approx(89.9)

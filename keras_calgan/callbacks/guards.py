@@ -65,8 +65,7 @@ class Diagnostics(keras.callbacks.Callback):
         if diversity is not None and diversity < _COLLAPSED_SPACING:
             self._warn(
                 "The generator has collapsed: its samples are far more alike than the real "
-                "examples. Try a lower generator learning rate, an R1 penalty, or the mkl "
-                "divergence."
+                "examples. Try a lower learning rate."
             )
         if self.held_out is not None:
             seen, unseen = (self._logits(*side) for side in (self.real, self.held_out))
@@ -74,8 +73,8 @@ class Diagnostics(keras.callbacks.Callback):
             if found["memorization"] > _MEMORIZED_SHARE:
                 self._warn(
                     "The discriminator has memorised the training data: it takes unseen real "
-                    "examples for fakes, so more training may not help. Add data or "
-                    "augmentation, or use an earlier checkpoint."
+                    "examples for fakes. Samples can still improve a good deal, so go by them "
+                    "and by the score. Check for copies before you share them."
                 )
         if logs is not None:
             logs.update(found)

@@ -2,15 +2,16 @@
 
 from keras_calgan.layers.conditional import ConditionalBatchNormalization
 from keras_calgan.layers.fourier_features import FourierFeatures
+from keras_calgan.layers.group_deviation import BatchLikeness, GroupDeviation
 from keras_calgan.layers.kernel_normalization import (
     SpectralNormalization,
     WeightNormalization,
     initialize_from_data,
 )
-from keras_calgan.layers.group_deviation import GroupDeviation
 
 __all__ = [
-"GroupDeviation",
+    "BatchLikeness",
+    "GroupDeviation",
     "ConditionalBatchNormalization",
     "FourierFeatures",
     "SpectralNormalization",

@@ -44,3 +44,27 @@ class GroupDeviation(keras.Layer):
 
     def get_config(self) -> Config:
         return super().get_config() | {"size": self.size}
+
+
+@register
+class BatchLikeness(keras.Layer):
+    """Tells how like the rest of its batch each example is: at most, and on average.
+
+    A generator that repeats a few pictures has close pairs in every batch, which real data lacks.
+
+    Example:
+        ```python
+        likeness = kc.layers.BatchLikeness()(np.random.normal(size=(8, 4, 4, 16)))
+        assert tuple(likeness.shape) == (8, 2)
+        ```
+    """
+
+    def call(self, inputs: Tensor) -> Tensor:
+        rows = ops.reshape(inputs, (-1, math.prod(inputs.shape[1:])))
+        rows = rows * ops.rsqrt(ops.sum(ops.square(rows), axis=1, keepdims=True) + 1e-6)
+        count = ops.shape(rows)[0]
+        cosines = ops.matmul(rows, ops.transpose(rows)) * (1 - ops.eye(count, dtype=rows.dtype))
+        return ops.stack([ops.max(cosines, axis=1), ops.mean(cosines, axis=1)], axis=1)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return (input_shape[0], 2)

@@ -11,7 +11,7 @@ import keras
 import numpy as np
 from keras import layers, ops
 
-from keras_calgan.layers import GroupDeviation, SpectralNormalization
+from keras_calgan.layers import BatchLikeness, GroupDeviation
 from keras_calgan.networks import calling, resnet18
 from keras_calgan.networks.blocks import Blocks, channels, doublings, first_map_shape
 from keras_calgan.networks.split import SplitDiscriminator
@@ -35,7 +35,11 @@ def generator(
     grains = [(first[0] << n, first[1] << n, 1) for n in range(1, min(levels, 4))][: X("NOISE", 3)]
     sizes = [latent_size, *map(math.prod, grains)]
     blocks = Blocks((sum(sizes),), num_classes, "batch", seed)
-    x, *noises = ops.split(blocks.inputs, np.cumsum(sizes)[:-1].tolist(), axis=1) if grains else [blocks.inputs]
+    x, *noises = (
+        ops.split(blocks.inputs, np.cumsum(sizes)[:-1].tolist(), axis=1)
+        if grains
+        else [blocks.inputs]
+    )
     if num_classes:
         # It starts at zero: a class that outweighs the noise ends as one picture for each class.
         x = x + layers.Embedding(num_classes, latent_size, "zeros")(blocks.labels)
@@ -43,11 +47,22 @@ def generator(
         x = layers.ReLU()(blocks.normalize(blocks.apply(layers.Dense, x, units, use_bias=False)))
         style = x if units == 8 * width else style
     x = layers.Reshape(first)(x)
+    if X("FIRSTCONV", 0):
+        x = layers.ReLU()(
+            blocks.normalize(blocks.apply(layers.Conv2D, x, first[2], 3, use_bias=False))
+        )
     for level in reversed(range(levels - 1)):
         x = blocks.apply(layers.Conv2DTranspose, x, channels(width, level), 4, 2, use_bias=False)
         if noises:
             grain = layers.Reshape(grains.pop(0))(noises.pop(0))
-            x = layers.Add()([x, layers.Dense(x.shape[-1], use_bias=False, kernel_initializer=blocks.initializer(0.1))(grain)])
+            x = layers.Add()(
+                [
+                    x,
+                    layers.Dense(
+                        x.shape[-1], use_bias=False, kernel_initializer=blocks.initializer(0.1)
+                    )(grain),
+                ]
+            )
         x = layers.ReLU()(blocks.normalize(x))
         for _ in range(depth if level >= X("DMIN", 1) else 0):
             x = blocks.apply(layers.Conv2D, x, channels(width, level), 3, use_bias=False)
@@ -67,11 +82,15 @@ def discriminator(
     front = _front(shape, largest_front, seed)
     blocks = Blocks(shape, num_classes, "spectral", seed, deviation=None)
     maps = [keras.Input(output.shape[1:]) for output in front.outputs]
-    logits = [_feature_head(blocks, x, outputs, x is maps[2] or bool(X("ALLC", 0))) for x in maps[:3]]
+    logits = [
+        _feature_head(blocks, x, outputs, x is maps[2] or bool(X("ALLC", 0))) for x in maps[:3]
+    ]
     if X("PIX", 1):
         logits.append(_pixel_head(blocks, maps[3], outputs))
     else:
         logits[0] = logits[0] + 0 * ops.mean(maps[3][:, :1, :1], keepdims=True, axis=3)
+    if X("LIKE", 1):
+        logits.append(_likeness_head(blocks, maps, outputs))
     heads = keras.Model([*maps, *([blocks.labels] if num_classes else [])], logits, name="heads")
     return SplitDiscriminator(front, heads, "photo_discriminator")
 
@@ -82,15 +101,22 @@ def start(front: keras.Model, arrays: dict[str, np.ndarray], images: np.ndarray)
     projections = [front.get_layer(_PROJECTION.format(index)) for index in range(3)]
     projected = keras.Model(front.input, [layer.output for layer in projections])
 
-    def moments(batch: Tensor, labels: None) -> Tensor:
-        maps = ops.stack([ops.mean(ops.stack([x, x * x], 1), (2, 3)) for x in calling.heads(projected, batch)], 1)
-        return maps
+    def moments(batch: Tensor, labels: Tensor | None) -> Tensor:
+        maps = calling.heads(projected, batch)
+        return ops.stack([ops.mean(ops.stack([x, x * x], 1), axis=(2, 3)) for x in maps], 1)
 
     measured = calling.BatchedFunction(moments, projected)(images).mean(axis=0, dtype="float64")
     for layer, (mean, square) in zip(projections, measured, strict=True):
         kernel, bias = layer.get_weights()
         deviation = np.sqrt((square - mean**2).clip(min=1e-6))
         layer.set_weights([kernel / deviation, (bias - mean) / deviation])
+
+
+def pooled_features(front: keras.Model) -> keras.Model:
+    """Returns a network from images to the means of the front's three maps."""
+    images = keras.Input(front.inputs[0].shape[1:])
+    means = [layers.GlobalAveragePooling2D(dtype="float32", **_LAST)(x) for x in front(images)[:3]]
+    return keras.Model(images, layers.Concatenate(dtype="float32")(means))
 
 
 def _front(shape: ImageShape, largest: int, seed: int) -> keras.Model:
@@ -134,6 +160,26 @@ def _feature_head(blocks: Blocks, x: Tensor, outputs: int, sees_class: bool) -> 
 
 def _pixel_head(blocks: Blocks, x: Tensor, outputs: int) -> Tensor:
     for level in range(doublings((*x.shape[1:3], 1), 4)):
-        x = layers.LeakyReLU(0.2)(blocks.apply(layers.Conv2D, x, channels(X("PW", 16), level), 4, 2))
+        x = layers.LeakyReLU(0.2)(
+            blocks.apply(layers.Conv2D, x, channels(X("PW", 16), level), 4, 2)
+        )
     x = layers.Flatten(dtype="float32", **_LAST)(x)
     return layers.Dense(outputs, kernel_initializer=blocks.initializer(0.02), dtype="float32")(x)
+
+
+def _likeness_head(blocks: Blocks, maps: list[Tensor], outputs: int) -> Tensor:
+    def likeness(x: Tensor, side: int) -> Tensor:
+        pool = [math.ceil(length / side) for length in x.shape[1:3]]
+        coarse = layers.AveragePooling2D(pool, padding="same", dtype="float32", **_LAST)(x)
+        return BatchLikeness(dtype="float32")(coarse)
+
+    views = [likeness(maps[2], 1), likeness(maps[2], 4), likeness(maps[1], 8), likeness(maps[3], 8)]
+    x = layers.Rescaling(8, -2, dtype="float32")(layers.Concatenate(dtype="float32")(views))
+    for units in (32, outputs):
+        x = layers.Dense(
+            units,
+            "leaky_relu" if units == 32 else None,
+            kernel_initializer=blocks.initializer(),
+            dtype="float32",
+        )(x)
+    return x

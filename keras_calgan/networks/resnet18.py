@@ -32,6 +32,13 @@ def stages(images: Tensor) -> list[Tensor]:
     return maps
 
 
+def is_in(arrays: Mapping[str, np.ndarray]) -> bool:
+    """Whether a file's arrays are ResNet-18's, and not a deeper ResNet's or another network's."""
+    last = arrays.get("layer3.1.conv2.weight")
+    deeper = "layer1.2.conv1.weight" in arrays
+    return last is not None and last.shape == (256, 256, 3, 3) and not deeper
+
+
 def load(network: keras.Model, arrays: Mapping[str, np.ndarray]) -> None:
     """Sets the layers that `stages` put in a network. Each batch norm is folded into its kernel."""
     for layer in network.layers:

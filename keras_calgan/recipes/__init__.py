@@ -1,7 +1,27 @@
 """What the library chooses for each kind of data: networks, optimizers and regularisers."""
 
+from keras_calgan.configurable import Identifier, resolve
 from keras_calgan.recipes.base import Plain, Recipe
-from keras_calgan.recipes.built_in import MLP, NAMES, ResNet, SmallCNN, StandardCNN, get
+from keras_calgan.recipes.built_in import MLP, ResNet, SmallCNN, StandardCNN
 from keras_calgan.recipes.photo import Photo
 
-__all__ = ["Photo", "MLP", "NAMES", "Plain", "Recipe", "ResNet", "SmallCNN", "StandardCNN", "get"]
+__all__ = ["MLP", "NAMES", "Photo", "Plain", "Recipe", "ResNet", "SmallCNN", "StandardCNN", "get"]
+
+NAMES: dict[str, type[Recipe]] = {
+    "mlp": MLP,
+    "photo": Photo,
+    "small_cnn": SmallCNN,
+    "standard_cnn": StandardCNN,
+    "resnet": ResNet,
+}
+
+
+def get(identifier: Identifier[Recipe]) -> Recipe:
+    """Returns the `Recipe` for a name, a config or an instance.
+
+    Example:
+        ```python
+        recipe = kc.recipes.get("small_cnn").replace(width=48)
+        ```
+    """
+    return resolve(identifier, Recipe, NAMES)

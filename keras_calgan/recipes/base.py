@@ -111,6 +111,15 @@ class Recipe(Configurable):
     def finish(self, average_generator: keras.Model, trial: Trial) -> None:
         """Adjusts the average generator's non-trainable weights, before it is used."""
 
+    def judge(self, discriminator: keras.Model) -> keras.Model | None:
+        """Returns a fixed network from encoded examples to features, by which runs are scored."""
+        return None
+
+    @property
+    def truncated_noise(self) -> slice:
+        """The coordinates of the noise that `truncation` shrinks."""
+        return slice(None)
+
     def optimizers(self) -> tuple[keras.Optimizer, keras.Optimizer]:
         """Returns the generator's optimizer and the discriminator's."""
         generator, discriminator = (

@@ -8,7 +8,7 @@ import numpy as np
 
 from keras_calgan import networks
 from keras_calgan.arguments import whole_number
-from keras_calgan.configurable import Identifier, register, resolve
+from keras_calgan.configurable import register
 from keras_calgan.data.codecs import Codec
 from keras_calgan.data.conditions import Condition
 from keras_calgan.networks.anchors import anchors_in
@@ -131,22 +131,3 @@ class ResNet(_ReadyMade):
 
     def _function(self) -> Callable[..., Networks]:
         return networks.resnet
-
-
-NAMES: dict[str, type[Recipe]] = {
-    "mlp": MLP,
-    "small_cnn": SmallCNN,
-    "standard_cnn": StandardCNN,
-    "resnet": ResNet,
-}
-
-
-def get(identifier: Identifier[Recipe]) -> Recipe:
-    """Returns the `Recipe` for a name, a config or an instance.
-
-    Example:
-        ```python
-        recipe = kc.recipes.get("small_cnn").replace(width=48)
-        ```
-    """
-    return resolve(identifier, Recipe, NAMES)

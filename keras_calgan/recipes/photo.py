@@ -2,22 +2,41 @@
 
 from collections.abc import Sequence
 
+import keras
 import numpy as np
 
 from keras_calgan import backend
+from keras_calgan.arguments import whole_number
 from keras_calgan.augmentation import Augmentation
 from keras_calgan.configurable import register
 from keras_calgan.data.codecs import Codec
 from keras_calgan.data.conditions import Condition
 from keras_calgan.networks import photo, resnet18
 from keras_calgan.networks.blocks import image_shape
+from keras_calgan.networks.pretrained_weights import read_weights
 from keras_calgan.recipes.base import Networks, Recipe
-from keras_calgan.types import Batch
+from keras_calgan.types import Batch, Config
 
 
 @register
 class Photo(Recipe):
-    """Photo."""
+    """The default for colour pictures of 32 pixels or more: it learns from pretrained features.
+
+    The discriminator starts with a frozen ResNet-18. Its weights, under the Apache-2.0 licence, are
+    fetched once from `timm/resnet18.a1_in1k` on Hugging Face, and then saved with the model.
+
+    Example:
+        ```python
+        model = kc.CalibratedGAN(architecture=kc.recipes.Photo(width=48))
+        ```
+
+    Attributes:
+        width: The generator's channels at half resolution: 32 on a CPU, 64 on an accelerator.
+        depth: Its extra convolutions at each size: 0 on a CPU, 1 on an accelerator.
+        latent_size: The noise dimensions that decide the picture. Further ones give it grain.
+        weights: The path of that repository's `model.safetensors`, for use without a network.
+            It is not saved with the model.
+    """
 
     width: int | None = None
     depth: int | None = None
@@ -27,6 +46,12 @@ class Photo(Recipe):
     discriminator_rate: float = 1e-3
     betas: Sequence[float] = (0.0, 0.99)
     batch_size: int | None = 16
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, least in (("width", 1), ("depth", 0), ("latent_size", 1)):
+            if getattr(self, name) is not None:
+                whole_number(name, getattr(self, name), least)
 
     def networks(self, codec: Codec, condition: Condition, outputs: int, seed: int) -> Networks:
         shape, classes = image_shape(codec.network_shape), condition.num_classes
@@ -38,10 +63,24 @@ class Photo(Recipe):
         )
 
     def start(self, networks: Networks, sample: Batch, rng: np.random.Generator) -> None:
-        from huggingface_hub import hf_hub_download
-        from safetensors.numpy import load_file
-        arrays = load_file(hf_hub_download(resnet18.REPOSITORY, "model.safetensors"))
+        advice = (
+            "Give its path as `--weights` or `Photo(weights=...)`. Or do without it, for worse "
+            'pictures: `--architecture small_cnn`, or `architecture="small_cnn"`.'
+        )
+        arrays = read_weights(resnet18.REPOSITORY, self.weights, advice)
+        if not resnet18.is_in(arrays):
+            raise ValueError(f"{self.weights} does not hold {resnet18.REPOSITORY}. {advice}")
         photo.start(networks[1].front, arrays, sample[0])
+
+    def judge(self, discriminator: keras.Model) -> keras.Model:
+        return photo.pooled_features(discriminator.front)
+
+    @property
+    def truncated_noise(self) -> slice:
+        return slice(self.latent_size)
+
+    def get_config(self) -> Config:
+        return super().get_config() | {"weights": None}  # A path would tell of its user's machine.
 
     def choose_augmentation(self, codec: Codec, size: int | None) -> Augmentation | None:
         return Augmentation(photo.X("AUG", "mild_color,translation").split(","), photo.X("AS", 0.8))

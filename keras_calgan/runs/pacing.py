@@ -1,6 +1,7 @@
-"""When a run pauses for a checkpoint, when it ends, and the bar that shows it."""
+"""When a run pauses for a checkpoint, when it ends, and the line that shows it."""
 
 import contextlib
+import datetime
 import math
 import signal
 import sys
@@ -14,6 +15,7 @@ import keras
 from keras_calgan.types import Logs
 
 _SHORTEST_STRETCH, _LONGEST_STRETCH = 15.0, 120.0
+_SECONDS_BETWEEN_UPDATES = 0.25
 
 
 class Pacer(keras.callbacks.Callback):
@@ -34,13 +36,9 @@ class Pacer(keras.callbacks.Callback):
         self._start = time.monotonic() - spent
         self.signal: int | None = None
         self.finished = False
-        self._bar = keras.utils.Progbar(
-            steps or math.ceil(self._seconds),
-            verbose=int(verbose),
-            interval=0.2 if sys.stdout.isatty() else 15,
-            stateful_metrics=["divergence"],
-            unit_name="step" if steps else "second",
-        )
+        self._verbose, self._score = verbose, ""
+        self._first: tuple[int, float] | None = None
+        self._shown_at = -math.inf
 
     @property
     def elapsed(self) -> float:
@@ -78,6 +76,37 @@ class Pacer(keras.callbacks.Callback):
         finished = self.finished = self.is_finished(step)
         if finished or self.signal or self.elapsed >= self._pause_at:
             self.model.stop_training = True
-        done = self._bar.target if finished else step if self.steps else int(self.elapsed)
-        shown = [("divergence", logs["divergence"])] if logs else []
-        self._bar.update(done, shown, finalize=finished)
+        # The first call compiles, so the pace is measured from its end.
+        self._first = self._first or (step, self.elapsed)
+        if sys.stdout.isatty() and self.elapsed >= self._shown_at + _SECONDS_BETWEEN_UPDATES:
+            self._show(step, end="")
+
+    def report(self, step: int, name: str, score: float, best: float) -> None:
+        """Prints a line for a checkpoint."""
+        self._score = f"{name} {score:.4g}, " + (
+            "the best" if score <= best else f"best {best:.4g}"
+        )
+        self._show(step, end="\n")
+
+    def seconds_left(self, step: int) -> float | None:
+        """The time until the budget is spent, checkpoints included, once the pace is known."""
+        if self.steps is None:
+            return max(0, self._seconds - self.elapsed)
+        if self._first is None or step == self._first[0]:
+            return 0 if step >= self.steps else None
+        return (self.steps - step) * (self.elapsed - self._first[1]) / (step - self._first[0])
+
+    def _show(self, step: int, end: str) -> None:
+        self._shown_at, left = self.elapsed, self.seconds_left(step)
+        parts = [
+            f"step {step:,}" + (f" of {self.steps:,}" if self.steps else ""),
+            f"{_clock(self.elapsed)} spent" + ("" if left is None else f", {_clock(left)} left"),
+            self._score,
+        ]
+        if self._verbose:
+            line = " | ".join(filter(None, parts))
+            print(f"\r{line:<79}" if sys.stdout.isatty() else line, end=end, flush=True)
+
+
+def _clock(seconds: float) -> str:
+    return str(datetime.timedelta(seconds=round(seconds))).removeprefix("0:")

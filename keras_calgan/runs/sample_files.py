@@ -36,6 +36,7 @@ def write_samples(
     label: int | str | None = None,
     refine: bool | int = False,
     overwrite: bool = False,
+    truncation: float = 1.0,
 ) -> None:
     """Writes samples in flat memory. Nothing appears at `path` until all of it is written.
 
@@ -55,6 +56,7 @@ def write_samples(
         label: One class for all of them.
         refine: As in `sample`.
         overwrite: Whether an existing file may be replaced. A folder's contents never are.
+        truncation: As in `sample`.
     """
     path, ending = _target(path, overwrite, (".npy", ".png", ""))
     shape = _example_shape(model, needs_pictures=ending == "")
@@ -63,7 +65,7 @@ def write_samples(
     if is_grid:
         _check_count(count, shape, MOST_IN_ONE_PICTURE)
     labels = _labels(model, count, label)
-    batches = model.sample_batches(count, seed, labels, refine)
+    batches = model.sample_batches(count, seed, labels, refine, truncation)
     with files.atomic_path(path) as partial:
         if ending == ".npy":
             _write_array(partial, batches, count)

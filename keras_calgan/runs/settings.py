@@ -1,6 +1,7 @@
 """What defines a run."""
 
 import dataclasses
+import functools
 import hashlib
 from collections.abc import Sequence
 
@@ -14,7 +15,10 @@ from keras_calgan.data.sources import ArraySource
 from keras_calgan.data.survey import survey
 from keras_calgan.model import CalibratedGAN
 from keras_calgan.recipes import Recipe
+from keras_calgan.runs.folder import load_model
 from keras_calgan.types import Config, DataRange
+
+_FIELDS = ("width", "latent_size", "generator_rate", "discriminator_rate", "precision", "weights")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,6 +53,9 @@ class Settings:
         generator_rate: Likewise.
         discriminator_rate: Likewise.
         precision: Likewise.
+        weights: Likewise. It is needed only until the first checkpoint.
+        mirror: Whether training also sees each image flipped left to right.
+        start_from: A run or a model to fine-tune. It brings its networks, and its image size.
     """
 
     seed: int = 0
@@ -70,6 +77,9 @@ class Settings:
     generator_rate: float | None = None
     discriminator_rate: float | None = None
     precision: str | None = None
+    weights: str | None = None
+    mirror: bool = False
+    start_from: str | None = None
 
     def __post_init__(self) -> None:
         if self.learning_rate is not None and not 0 < self.learning_rate < 1:
@@ -77,28 +87,46 @@ class Settings:
                 f"`learning_rate` must be between 0 and 1. Received: {self.learning_rate}"
             )
 
+    @functools.cached_property
+    def origin(self) -> CalibratedGAN | None:
+        """The model that `start_from` names."""
+        return None if self.start_from is None else load_model(self.start_from, compile=False)
+
     def recipe(self, data: ArraySource) -> Recipe:
         """Returns the recipe for `data`, with the fields that these settings change."""
+        fields = {name: getattr(self, name) for name in _FIELDS if getattr(self, name) is not None}
+        if self.origin is not None and self.origin.recipe is not None:
+            if self.architecture or fields.keys() - {"generator_rate", "discriminator_rate"}:
+                raise ValueError(
+                    "A run that starts from another keeps its networks. Leave out the "
+                    "architecture, width, latent size, precision and weights."
+                )
+            return self.origin.recipe.replace(**fields)
         architecture = (
             self.architecture
             or codecs.choose(survey(data), self.data_range, self.codec).default_recipe
         )
-        names = ("width", "latent_size", "generator_rate", "discriminator_rate", "precision")
-        fields = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
         return recipes.get(architecture).replace(**fields)
 
     def new_model(self, data: ArraySource) -> CalibratedGAN:
         """Returns a compiled model that has adapted to `data`, and has not trained."""
+        if self.mirror and not codecs.choose(survey(data), self.data_range, self.codec).is_image:
+            raise ValueError("Only images can be mirrored. Leave `mirror` out.")
+        recipe = self.recipe(data)
         model = CalibratedGAN(
             seed=self.seed,
             condition="classes" if self.conditional else None,
-            data_range=self.data_range,
-            codec=self.codec,
-            architecture=self.recipe(data),
+            data_range="auto" if self.mirror else self.data_range,
+            codec=codecs.Images(self.data_range, mirror=True) if self.mirror else self.codec,
+            architecture=None if self.origin else recipe,
+            start_from=self.origin,
         )
+        generator, discriminator = recipe.optimizers()
         model.compile(
             divergence=self.divergence,
             objective=self.objective,
+            generator_optimizer=generator,
+            discriminator_optimizer=discriminator,
             discriminator_steps=self.discriminator_steps,
             penalties=self.penalties,
             augmentation=self.augmentation,
@@ -110,11 +138,12 @@ class Settings:
 
     def get_config(self) -> Config:
         """The fields, in a form that JSON can hold."""
+        values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         return {
             name: keras.saving.serialize_keras_object(
                 list(value) if isinstance(value, tuple) else value
             )
-            for name, value in vars(self).items()
+            for name, value in values.items()
         }
 
     def identity(self, data: ArraySource) -> Config:
@@ -126,6 +155,7 @@ class Settings:
                 repr(labels.tolist()).encode() if self.conditional and labels is not None else b""
             )
         fields, shape = self.get_config(), data.examples.shape
+        del fields["weights"]  # The checkpoint holds them.
         fields["batch_size"] = data.batch_size
         fields["image_size"] = list(shape[1:3]) if len(shape) > 2 else None
         return fields | {"data": f"{data.examples.dtype} {shape} {digest.hexdigest()[:16]}"}

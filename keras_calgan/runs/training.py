@@ -14,6 +14,7 @@ from keras_calgan.data import ArraySource, load
 from keras_calgan.data.sources import default_batch_size
 from keras_calgan.density_ratio.examples import TooFewExamples
 from keras_calgan.model import CalibratedGAN
+from keras_calgan.runs.description import describe
 from keras_calgan.runs.folder import RunFolder, load_model
 from keras_calgan.runs.logbook import Logbook
 from keras_calgan.runs.pacing import Pacer
@@ -72,6 +73,7 @@ def train(
                 minutes = 10 if model.codec and model.codec.is_image else 0.75
             score = scorer(data, model, settings.extractor)
             _update_record(record, identity, model, folder, verbose)
+            _say(verbose, describe(data, model, settings))
             logbook = Logbook(folder, model.steps_done)
             pacer = Pacer(
                 steps, minutes and 60 * minutes, logbook.seconds, checkpoint_seconds, verbose
@@ -86,7 +88,7 @@ def train(
                 if pacer.signal == signal.SIGINT:
                     raise KeyboardInterrupt
                 signal.raise_signal(pacer.signal)
-            elif calibrate and model.calibration_report is None:
+            elif calibrate:
                 _calibrate(model, data, folder, verbose)
     return model
 
@@ -109,11 +111,19 @@ def _check_apart(source: FilePath | ArraySource, folder: RunFolder) -> None:
 
 
 def _load(source: FilePath | ArraySource, settings: Settings, record: Record | None) -> ArraySource:
-    data = source if isinstance(source, ArraySource) else load(source, settings.image_size)
+    size = settings.image_size
+    if size is None and settings.start_from is not None:
+        size = record.settings["image_size"] if record else _image_size(settings.origin)
+    data = source if isinstance(source, ArraySource) else load(source, size)
     # A run keeps its batch size, even if the default has changed since it began.
     default = record.settings["batch_size"] if record else settings.recipe(data).batch_size
-    size = settings.batch_size or default or default_batch_size(data.examples.shape[1:])
-    return data.in_batches_of(size)
+    default = default or default_batch_size(data.examples.shape[1:])
+    return data.in_batches_of(settings.batch_size or default)
+
+
+def _image_size(model: CalibratedGAN | None) -> tuple[int, int] | None:
+    codec = model.codec if model else None
+    return (codec.shape[0], codec.shape[1]) if codec and codec.is_image else None
 
 
 def _update_record(
@@ -146,8 +156,8 @@ class _Diagnostics(callbacks.Diagnostics):
 
     def _warn(self, message: str) -> None:
         super()._warn(
-            f"{message} This run can resume with another --learning-rate, for both players; any "
-            "other change needs a new folder. Its best checkpoint so far is best.keras."
+            f"{message} This run can resume with another --learning-rate; any other change needs a "
+            "new folder. best.keras keeps the checkpoint with the best score."
         )
 
 
@@ -186,8 +196,10 @@ def _train_in_stretches(
         scores = score(model)
         # The checkpoint comes first: no trouble with a log or a picture may cost any training.
         folder.save(model)
-        if min(scores.values()) < best:
-            best = min(scores.values())
+        ((name, value),) = scores.items()
+        pacer.report(model.steps_done, name, value, best)
+        if value < best:
+            best = value
             folder.copy(folder.model, folder.best)
         logs = {name: values[-1] for name, values in history.history.items()}
         logbook.add(model.steps_done, pacer.elapsed, logs | scores)
@@ -199,22 +211,28 @@ def _train_in_stretches(
 
 
 def _calibrate(model: CalibratedGAN, data: ArraySource, folder: RunFolder, verbose: bool) -> None:
+    """Makes both checkpoints refinable."""
     assert model.options is not None
     if not model.options.objective.is_log_ratio:
         return
-    _say(verbose, "Calibrating the density ratio.")
-    try:
-        # A short run gets a short calibration.
-        report = model.calibrate(
-            data, steps=None if model.steps_done > 4000 else model.steps_done // 3 + 1
-        )
-    except TooFewExamples as error:
-        _say(verbose, f"Not calibrated, so samples cannot be refined. {error}")
-        return
-    folder.save(model)
-    _say(
-        verbose, f"It tells {report.accuracy:.0%} of held-out examples apart; 50% would be perfect."
-    )
+    best = load_model(folder.best) if files.newest(folder.best).exists() else model
+    for path, each in ((folder.model, model), (folder.best, best)):
+        if each.calibration_report is not None:
+            continue
+        if each is not model and each.steps_done == model.steps_done:
+            folder.copy(folder.model, path)
+            continue
+        _say(verbose, f"Calibrating the density ratio of {path.name}, so that --refine works.")
+        try:
+            # A short run gets a short calibration.
+            steps = None if each.steps_done > 4000 else each.steps_done // 3 + 1
+            accuracy = each.calibrate(data, steps=steps).accuracy
+        except TooFewExamples as error:
+            _say(verbose, f"Not calibrated, so samples cannot be refined. {error}")
+            return
+        with folder.writing(path) as partial:
+            each.save(partial)
+        _say(verbose, f"It tells {accuracy:.0%} of held-out examples apart; 50% would be perfect.")
 
 
 def _say(verbose: bool, message: str) -> None:

@@ -7,6 +7,7 @@ from keras import ops
 from keras_calgan import backend
 from keras_calgan.keras_internals import all_layers
 from keras_calgan.networks import calling
+from keras_calgan.networks.copying import copy_network
 from keras_calgan.networks.probing import normalizes_vectors
 from keras_calgan.priors import Prior
 from keras_calgan.recipes import Recipe
@@ -27,10 +28,16 @@ class Average:
     ) -> None:
         self._recipe = recipe
         self._players, self._decay, self._prior, self._progress = players, decay, prior, progress
-        self.network = _clone(players.generator)
+        try:
+            self.network = copy_network(players.generator)
+        except Exception as error:
+            raise ValueError(
+                "Cannot copy the generator to keep its average. Give its custom layers a "
+                "`get_config`, or pass `average_decay=None`."
+            ) from error
+        self.network.name = f"average_{players.generator.name}"
         self._pairs = list(zip(self.network.weights, players.generator.weights, strict=True))
-        for average, weight in self._pairs:
-            average.assign(weight)
+        for average in self.network.weights:
             average.trainable = False
         self._batch_norms = [
             layer
@@ -93,31 +100,3 @@ class Average:
         with calling.scratch_state(self.network):
             calling.call(self.network, noise, labels, training=True)
             return [weight.value for weight in self._state()]
-
-
-def _clone(generator: keras.Model) -> keras.Model:
-    try:
-        if isinstance(generator, keras.Sequential | keras.Function):
-            clone = keras.models.clone_model(generator, clone_function=_copy, recursive=True)
-        else:
-            clone = _copy(generator)
-    except Exception as error:
-        raise ValueError(
-            "Cannot copy the generator to keep its average. Give its custom layers a "
-            "`get_config`, or pass `average_decay=None`."
-        ) from error
-    clone.name = f"average_{generator.name}"
-    return clone
-
-
-def _copy(layer: keras.Operation) -> keras.Operation:
-    # A Lambda has no weights, and a copy of its function would lose the names that it uses.
-    if isinstance(layer, keras.layers.Lambda) or not isinstance(layer, keras.Layer):
-        return layer
-    # The layer is already running here, so its classes and functions need no registering.
-    parts = all_layers(layer)
-    known = [*map(type, parts), *(getattr(part, "activation", None) for part in parts)]
-    objects = {item.__name__: item for item in known if item and hasattr(item, "__name__")}
-    return keras.saving.deserialize_keras_object(
-        keras.saving.serialize_keras_object(layer), objects
-    )

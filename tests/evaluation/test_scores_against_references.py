@@ -54,13 +54,8 @@ def test_neighbor_scores_match_prdc():
     assert evaluation.neighbor_scores(fake, real) == pytest.approx(prdc.compute_prdc(real, fake, 5))
 
 
-def test_inception_v3_matches_timm(make_images, monkeypatch):
+def test_inception_v3_matches_timm(make_images, timm):
     import torch
-
-    # timm imports torchvision for its data loaders, which are not used here.
-    for name in ("", ".transforms", ".transforms.functional", ".datasets", ".ops", ".ops.misc"):
-        monkeypatch.setitem(sys.modules, f"torchvision{name}", mock.MagicMock())
-    import timm
 
     reference = timm.create_model("inception_v3.tv_in1k", pretrained=True).eval()
     extractor = evaluation.InceptionV3()

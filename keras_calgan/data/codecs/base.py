@@ -75,8 +75,8 @@ class Codec(Configurable):
     def encode(self, examples: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
         """Returns a batch as the networks see it.
 
-        `rng` is given in training only. Draw at most one `rng.random` number for each value, and
-        a resumed run will draw the same.
+        `rng` is given in training only. Draw one `rng.random` number for each value, and a
+        resumed run will draw the same.
         """
         raise NotImplementedError(f"{type(self).__name__} must define `encode`.")
 

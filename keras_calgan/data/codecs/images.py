@@ -9,10 +9,11 @@ from keras_calgan.data.codecs.base import Scaled
 from keras_calgan.data.ranges import OVERSHOOT, infer_range
 from keras_calgan.data.resizing import check_channels_last
 from keras_calgan.data.survey import Survey
-from keras_calgan.types import Shape
+from keras_calgan.types import DataRange, Shape
 
 # Bytes that stay below this are the levels of a mask, and not a nearly black picture.
 MASK_LEVELS = 16
+_SMALLEST_PHOTO = 32
 # Fewer images than this may well cover only a part of their range.
 _IMAGES_THAT_SHOW_THEIR_RANGE = 32
 
@@ -35,9 +36,15 @@ class Images(Scaled):
     Args:
         data_range: `"auto"` reads the range from the data. Or `(low, high)`, or `None` to pass the
             values on unchanged.
+        mirror: Whether training also sees each image flipped left to right. Samples then come in
+            both directions, which suits most photographs and spoils text.
     """
 
     is_image = True
+
+    def __init__(self, data_range: DataRange = "auto", mirror: bool = False) -> None:
+        super().__init__(data_range)
+        self.mirror = mirror
 
     def learn(self, data: Survey) -> None:
         super().learn(data)
@@ -54,6 +61,13 @@ class Images(Scaled):
     @property
     def default_recipe(self) -> str:
         check_channels_last(self.shape)
+        sides, channels = self.shape[:2], self.shape[2:]
+        if (
+            channels in ((3,), (4,))
+            and max(sides) >= _SMALLEST_PHOTO
+            and min(sides) >= _SMALLEST_PHOTO / 2
+        ):
+            return "photo"
         return "small_cnn" if len(self.shape) in (2, 3) else "mlp"
 
     @property
@@ -78,6 +92,12 @@ class Images(Scaled):
 
     def encode(self, examples: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
         self._check_dtype(examples.dtype)
+        if self.mirror and rng is not None:
+            examples = examples.copy()
+            for image in examples:
+                if rng.random() < 0.5:
+                    image[...] = image[:, ::-1]
+                rng.bit_generator.advance(image.size - 1)  # type: ignore[attr-defined]
         return super().encode(examples, rng)
 
     @property
