@@ -2,7 +2,7 @@
 
 from keras_calgan.layers.conditional import ConditionalBatchNormalization
 from keras_calgan.layers.fourier_features import FourierFeatures
-from keras_calgan.layers.group_deviation import BatchLikeness, GroupDeviation
+from keras_calgan.layers.variety import BatchLikeness, GroupDeviation
 from keras_calgan.layers.kernel_normalization import (
     SpectralNormalization,
     WeightNormalization,

@@ -8,7 +8,7 @@ import numpy as np
 from keras import layers, ops
 
 from keras_calgan.arguments import whole_number
-from keras_calgan.layers import ConditionalBatchNormalization, SpectralNormalization
+from keras_calgan.layers import BatchLikeness, ConditionalBatchNormalization, SpectralNormalization
 from keras_calgan.types import Tensor
 
 _MOMENTUM, _EPSILON = 0.9, 2e-5
@@ -121,7 +121,25 @@ class Blocks:
             logits = logits + ops.sum(features * classes, axis=-1, keepdims=True)
         return self.model(logits, name)
 
-    def model(self, outputs: Tensor, name: str) -> keras.Model:
+    def likeness_head(self, views: list[tuple[Tensor, int]], outputs: int) -> Tensor:
+        """Logits from nothing but how alike a batch's examples are, which punishes repeats.
+
+        Each view is a map, and the side to which it is averaged down.
+        """
+        exact, last = {"dtype": "float32"}, {"data_format": "channels_last"}
+        cosines = []
+        for x, side in views:
+            pool = [math.ceil(length / side) for length in x.shape[1:3]]
+            coarse = layers.AveragePooling2D(pool, padding="same", **exact, **last)(x)
+            cosines.append(BatchLikeness(**exact)(coarse))
+        # Cosines differ by tenths, which small weights would take long to notice.
+        x = layers.Rescaling(8, -2, **exact)(layers.Concatenate(**exact)(cosines))
+        for units, activation in ((32, "leaky_relu"), (outputs, None)):
+            initializer = keras.initializers.LecunNormal(self.next_seed())
+            x = layers.Dense(units, activation, kernel_initializer=initializer, **exact)(x)
+        return x
+
+    def model(self, outputs: Tensor | list[Tensor], name: str) -> keras.Model:
         """Returns the network that ends in `outputs`."""
         inputs = [self.inputs, self.labels] if self.num_classes else self.inputs
         return keras.Model(inputs, outputs, name=name)

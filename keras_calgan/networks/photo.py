@@ -1,76 +1,69 @@
 """Networks for photographs: a light generator, judged on the features of a pretrained network.
 
-The generator follows FastGAN (Liu et al., 2021), and the discriminator Projected GAN (Sauer et
-al., 2021).
+The discriminator follows Projected GAN (Sauer et al., 2021).
 """
 
+import itertools
 import math
-import os
 
 import keras
 import numpy as np
 from keras import layers, ops
 
-from keras_calgan.layers import BatchLikeness, GroupDeviation
+from keras_calgan.layers import GroupDeviation
 from keras_calgan.networks import calling, resnet18
 from keras_calgan.networks.blocks import Blocks, channels, doublings, first_map_shape
 from keras_calgan.networks.split import SplitDiscriminator
 from keras_calgan.types import Tensor
 
-X = lambda name, default: type(default)(os.environ.get(name, default))
 ImageShape = tuple[int, int, int]
 _PROJECTED_CHANNELS = 64
 _PROJECTION = "projection-{}"
 # Smaller pictures are doubled for the pretrained network, whose last map would be too coarse.
 _SMALLEST_FRONT = 48
+# Adam moves every weight at one pace, and this lets the class matter within a short run.
+_CLASS_GAIN = 5.0
 _LAST = {"data_format": "channels_last"}
 
 
 def generator(
     shape: ImageShape, width: int, depth: int, latent_size: int, num_classes: int | None, seed: int
 ) -> keras.Model:
-    """`width` channels at half resolution, and `depth` extra convolutions at each size below."""
+    """`width` channels at half resolution, and `depth` extra convolutions at each smaller size.
+
+    The first `latent_size` numbers of the noise decide the picture. The rest are grain, one for
+    each position of the first three maps, from which textures such as grass are made.
+    """
     levels = doublings(shape, 7)
     first = first_map_shape(shape, levels, channels(width, levels - 1))
-    grains = [(first[0] << n, first[1] << n, 1) for n in range(1, min(levels, 4))][: X("NOISE", 3)]
-    sizes = [latent_size, *map(math.prod, grains)]
-    blocks = Blocks((sum(sizes),), num_classes, "batch", seed)
-    x, *noises = (
-        ops.split(blocks.inputs, np.cumsum(sizes)[:-1].tolist(), axis=1)
-        if grains
-        else [blocks.inputs]
+    grain_shapes = [(first[0] << n, first[1] << n, 1) for n in range(1, min(levels, 4))]
+    ends = np.cumsum([latent_size, *map(math.prod, grain_shapes)]).tolist()
+    blocks = Blocks((ends[-1],), num_classes, "batch", seed)
+
+    def activated(layer: type[keras.Layer], x: Tensor, *sizes: int, grain: Tensor | None = None) -> Tensor:
+        x = blocks.apply(layer, x, *sizes, use_bias=False)
+        if grain is not None:
+            spread = layers.Dense(sizes[0], None, False, blocks.initializer(0.1))
+            x = layers.Add()([x, spread(grain)])
+        return layers.ReLU()(blocks.normalize(x))
+
+    x = blocks.inputs[:, :latent_size]
+    grains = (
+        layers.Reshape(form)(blocks.inputs[:, begin:end])
+        for form, (begin, end) in zip(grain_shapes, itertools.pairwise(ends), strict=True)
     )
     if num_classes:
         # It starts at zero: a class that outweighs the noise ends as one picture for each class.
-        x = x + layers.Embedding(num_classes, latent_size, "zeros")(blocks.labels)
+        classes = layers.Embedding(num_classes, latent_size, "zeros")(blocks.labels)
+        x = layers.Add()([x, _CLASS_GAIN * classes])
     for units in (8 * width, math.prod(first)):
-        x = layers.ReLU()(blocks.normalize(blocks.apply(layers.Dense, x, units, use_bias=False)))
-        style = x if units == 8 * width else style
+        x = activated(layers.Dense, x, units)
     x = layers.Reshape(first)(x)
-    if X("FIRSTCONV", 0):
-        x = layers.ReLU()(
-            blocks.normalize(blocks.apply(layers.Conv2D, x, first[2], 3, use_bias=False))
-        )
     for level in reversed(range(levels - 1)):
-        x = blocks.apply(layers.Conv2DTranspose, x, channels(width, level), 4, 2, use_bias=False)
-        if noises:
-            grain = layers.Reshape(grains.pop(0))(noises.pop(0))
-            x = layers.Add()(
-                [
-                    x,
-                    layers.Dense(
-                        x.shape[-1], use_bias=False, kernel_initializer=blocks.initializer(0.1)
-                    )(grain),
-                ]
-            )
-        x = layers.ReLU()(blocks.normalize(x))
-        for _ in range(depth if level >= X("DMIN", 1) else 0):
-            x = blocks.apply(layers.Conv2D, x, channels(width, level), 3, use_bias=False)
-            x = layers.ReLU()(blocks.normalize(x))
-        if X("SLE", 0):
-            # The noise scales each channel, so colour and texture need not pass through every layer.
-            gate = blocks.apply(layers.Dense, style, x.shape[-1], activation="sigmoid")
-            x = layers.Multiply()([x, layers.Reshape((1, 1, -1))(2 * gate)])
+        size = channels(width, level)
+        x = activated(layers.Conv2DTranspose, x, size, 4, 2, grain=next(grains, None))
+        for _ in range(depth if level else 0):
+            x = activated(layers.Conv2D, x, size, 3)
     x = blocks.apply(layers.Conv2DTranspose, x, shape[2], 4, 2)
     return blocks.generator(x, shape, "photo_generator")
 
@@ -78,19 +71,15 @@ def generator(
 def discriminator(
     shape: ImageShape, largest_front: int, num_classes: int | None, outputs: int, seed: int
 ) -> SplitDiscriminator:
-    """Heads on three frozen maps and on the pixels. `start` gives the front its weights."""
+    """Heads on three frozen maps, on the pixels and on the batch. `start` loads the front."""
     front = _front(shape, largest_front, seed)
     blocks = Blocks(shape, num_classes, "spectral", seed, deviation=None)
-    maps = [keras.Input(output.shape[1:]) for output in front.outputs]
-    logits = [
-        _feature_head(blocks, x, outputs, x is maps[2] or bool(X("ALLC", 0))) for x in maps[:3]
-    ]
-    if X("PIX", 1):
-        logits.append(_pixel_head(blocks, maps[3], outputs))
-    else:
-        logits[0] = logits[0] + 0 * ops.mean(maps[3][:, :1, :1], keepdims=True, axis=3)
-    if X("LIKE", 1):
-        logits.append(_likeness_head(blocks, maps, outputs))
+    fine, middle, coarse, pixels = maps = [keras.Input(x.shape[1:]) for x in front.outputs]
+    # Only the coarsest head sees the class, so the others ask for the variety of all classes.
+    logits = [_feature_head(blocks, x, outputs, x is coarse) for x in (fine, middle, coarse)]
+    logits.append(_pixel_head(blocks, pixels, outputs))
+    views = [(coarse, 1), (coarse, 4), (middle, 8), (pixels, 8)]
+    logits.append(blocks.likeness_head(views, outputs))
     heads = keras.Model([*maps, *([blocks.labels] if num_classes else [])], logits, name="heads")
     return SplitDiscriminator(front, heads, "photo_discriminator")
 
@@ -144,7 +133,7 @@ def _front(shape: ImageShape, largest: int, seed: int) -> keras.Model:
 def _feature_head(blocks: Blocks, x: Tensor, outputs: int, sees_class: bool) -> Tensor:
     def convolve(x: Tensor, width: int, kernel: int, stride: int) -> Tensor:
         x = blocks.apply(layers.Conv2D, x, width, kernel, stride)
-        return layers.LeakyReLU(0.2)(layers.GroupNormalization(X("GN", 8))(x))
+        return layers.LeakyReLU(0.2)(layers.GroupNormalization(8)(x))
 
     if max(x.shape[1:3]) <= 4:
         x = convolve(x, 128, 3, 1)
@@ -159,27 +148,9 @@ def _feature_head(blocks: Blocks, x: Tensor, outputs: int, sees_class: bool) -> 
 
 
 def _pixel_head(blocks: Blocks, x: Tensor, outputs: int) -> Tensor:
-    for level in range(doublings((*x.shape[1:3], 1), 4)):
+    for level in range(doublings(x.shape[1:], 4)):
         x = layers.LeakyReLU(0.2)(
-            blocks.apply(layers.Conv2D, x, channels(X("PW", 16), level), 4, 2)
+            blocks.apply(layers.Conv2D, x, channels(16, level), 4, 2)
         )
     x = layers.Flatten(dtype="float32", **_LAST)(x)
     return layers.Dense(outputs, kernel_initializer=blocks.initializer(0.02), dtype="float32")(x)
-
-
-def _likeness_head(blocks: Blocks, maps: list[Tensor], outputs: int) -> Tensor:
-    def likeness(x: Tensor, side: int) -> Tensor:
-        pool = [math.ceil(length / side) for length in x.shape[1:3]]
-        coarse = layers.AveragePooling2D(pool, padding="same", dtype="float32", **_LAST)(x)
-        return BatchLikeness(dtype="float32")(coarse)
-
-    views = [likeness(maps[2], 1), likeness(maps[2], 4), likeness(maps[1], 8), likeness(maps[3], 8)]
-    x = layers.Rescaling(8, -2, dtype="float32")(layers.Concatenate(dtype="float32")(views))
-    for units in (32, outputs):
-        x = layers.Dense(
-            units,
-            "leaky_relu" if units == 32 else None,
-            kernel_initializer=blocks.initializer(),
-            dtype="float32",
-        )(x)
-    return x

@@ -12,6 +12,7 @@ from keras_calgan.configurable import register
 from keras_calgan.data.codecs import Codec
 from keras_calgan.data.conditions import Condition
 from keras_calgan.networks.anchors import anchors_in
+from keras_calgan.networks.blocks import Blocks
 from keras_calgan.penalties import R1, Penalty
 from keras_calgan.recipes.base import Networks, Recipe, Trial
 from keras_calgan.types import Batch
@@ -84,9 +85,10 @@ class MLP(_ReadyMade):
 
 @register
 class SmallCNN(_ReadyMade):
-    """`networks.small_cnn`, the default for images.
+    """`networks.small_cnn`, the default for grey or small images. It needs no pretrained weights.
 
-    Beside the fields of `Recipe` it has `width`, `latent_size` and `normalization`.
+    Beside the fields of `Recipe` it has `width`, `latent_size` and `normalization`. A conditional
+    discriminator gets a second head, which sees how alike the pictures of a batch are.
 
     Example:
         ```python
@@ -100,6 +102,16 @@ class SmallCNN(_ReadyMade):
 
     def _function(self) -> Callable[..., Networks]:
         return networks.small_cnn
+
+    def networks(self, codec: Codec, condition: Condition, outputs: int, seed: int) -> Networks:
+        generator, discriminator = super().networks(codec, condition, outputs, seed)
+        if not condition.uses_labels:
+            return generator, discriminator
+        # Without this head, a class of few pictures ends as one picture.
+        blocks = Blocks(discriminator.inputs[0].shape[1:], condition.num_classes, None, seed)
+        logits = discriminator([blocks.inputs, blocks.labels])
+        likeness = blocks.likeness_head([(blocks.inputs, side) for side in (4, 16)], outputs)
+        return generator, blocks.model([logits, likeness], discriminator.name)
 
 
 @register

@@ -32,7 +32,7 @@ class Photo(Recipe):
 
     Attributes:
         width: The generator's channels at half resolution: 32 on a CPU, 64 on an accelerator.
-        depth: Its extra convolutions at each size: 0 on a CPU, 1 on an accelerator.
+        depth: Its extra convolutions at each smaller size: 1 on a CPU, 2 on an accelerator.
         latent_size: The noise dimensions that decide the picture. Further ones give it grain.
         weights: The path of that repository's `model.safetensors`, for use without a network.
             It is not saved with the model.
@@ -40,10 +40,10 @@ class Photo(Recipe):
 
     width: int | None = None
     depth: int | None = None
-    latent_size: int = 32
+    latent_size: int = 64
     weights: str | None = None
-    generator_rate: float = 4e-4
-    discriminator_rate: float = 1e-3
+    generator_rate: float = 1e-3
+    discriminator_rate: float = 2e-3
     betas: Sequence[float] = (0.0, 0.99)
     batch_size: int | None = 16
 
@@ -55,7 +55,7 @@ class Photo(Recipe):
 
     def networks(self, codec: Codec, condition: Condition, outputs: int, seed: int) -> Networks:
         shape, classes = image_shape(codec.network_shape), condition.num_classes
-        width, depth, front = (64, 1, 256) if backend.has_accelerator() else (32, 0, 128)
+        width, depth, front = (64, 2, 256) if backend.has_accelerator() else (32, 1, 128)
         width, depth = self.width or width, depth if self.depth is None else self.depth
         return (
             photo.generator(shape, width, depth, self.latent_size, classes, seed),
@@ -83,4 +83,4 @@ class Photo(Recipe):
         return super().get_config() | {"weights": None}  # A path would tell of its user's machine.
 
     def choose_augmentation(self, codec: Codec, size: int | None) -> Augmentation | None:
-        return Augmentation(photo.X("AUG", "mild_color,translation").split(","), photo.X("AS", 0.8))
+        return Augmentation(["mild_color", "translation"], strength=0.8)

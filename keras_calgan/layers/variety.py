@@ -1,4 +1,4 @@
-"""Showing a discriminator how varied its batch is (Karras et al., 2018)."""
+"""Layers that show a discriminator how varied its batch is."""
 
 import math
 
@@ -13,7 +13,8 @@ from keras_calgan.types import Config, Shape, Tensor
 class GroupDeviation(keras.Layer):
     """Appends a channel that holds the mean deviation of the features within a group of examples.
 
-    A generator that repeats itself has a low deviation, which the discriminator can then punish.
+    A generator that repeats itself has a low deviation, which the discriminator can then punish
+    (Karras et al., 2018).
 
     Example:
         ```python
