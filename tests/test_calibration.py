@@ -10,6 +10,7 @@ import tiny
 from tiny import points
 
 from keras_calgan import backend, divergences, migration
+from keras_calgan.density_ratio import views
 from keras_calgan.density_ratio.calibration import Calibration, CalibrationReport
 from keras_calgan.density_ratio.examples import Examples
 from keras_calgan.density_ratio.splitting import HELD_OUT, TRAINING, Draws
@@ -63,6 +64,17 @@ def test_no_stored_array_is_a_picture(count, kinds, copies):
     calibration = calibrated(data)
     assert TRAINING in Draws.of(Examples(data), True).parts(calibration.salt)[: kinds * copies]
     assert likeness(arrays(calibration.get_state()), unusual) < 0.35
+
+
+def test_shared_patterns_are_learned_but_not_a_picture_with_many_near_copies():
+    rng = np.random.default_rng(0)
+    patterns, unusual = rng.normal(size=(12, 256)), rng.normal(size=(1, 256))
+    near_copies = 3 * unusual + 0.1 * rng.normal(size=(200, 256))
+    rows = np.concatenate([rng.choice([-1, 1], (1500, 12)) @ patterns, near_copies])
+    pictures = Examples(rows.reshape(-1, 16, 16, 1).astype("float32"))
+    basis = views.coarse_basis(pictures, pictures.shape, 1, rng)
+    assert likeness([basis], unusual) < 0.9
+    assert np.square(patterns @ np.linalg.qr(basis)[0]).sum() > 0.8 * np.square(patterns).sum()
 
 
 def test_an_outlier_is_neither_in_the_scaling_nor_in_the_first_layer(small_pools):

@@ -124,7 +124,7 @@ class Calibration:
         images: Whether examples are pictures.
         salt: With an example's own values, it decides whether the example was held out.
         block: How many pixels along each side of a large picture count as one.
-        basis: For pictures, the fixed patterns that `coarse` sees them through.
+        basis: For pictures, the patterns that `coarse` sees them through.
         coarse: For pictures, the ratio of their projections on `basis`.
         seen: In place of `salt`, format 1 listed the fingerprints of what it trained on.
     """
@@ -170,7 +170,7 @@ class Calibration:
         # Drawing large pictures is slow, so they get no more than if they were held whole.
         room, enough = capacity(shape), 8 * int(np.sum(parts == TRAINING))
         ratio, report = Ratio.fit(real, parts, draw, min(30_000, enough, room), options, rng)
-        basis = views.cosine_basis(shape, block)
+        basis = views.coarse_basis(real[parts == TRAINING], shape, block, rng)
         project = functools.partial(views.project, basis=basis)
         coarse, _ = Ratio.fit(
             project(real),

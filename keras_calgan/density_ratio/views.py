@@ -1,6 +1,6 @@
 """What classifiers see of pictures: large ones shrunk, and the coarsest patterns of any.
 
-Neither view is learned, so saving one gives away nothing of the data.
+The views are saved with the model, so none may show a training picture.
 """
 
 import functools
@@ -16,7 +16,10 @@ _LONGEST_SIDE = 64
 # Contrast within a block is a small part of a picture's, and would be learned late without this.
 _DETAIL_GAIN = 4
 # With many more, a generator's projections no longer cover the data's.
-_PATTERNS = 20
+_PATTERNS = 16
+_PICTURES_FOR_COMPONENTS = 2000
+# A component is kept only if no picture has more of its variance, or looks more like it, than this.
+_LARGEST_SHARE, _LARGEST_LIKENESS = 0.02, 0.9
 
 
 def block_size(shape: Shape) -> int:
@@ -62,7 +65,33 @@ def shrunk(real: Examples, draw: Draw, block: int) -> tuple[Examples, Draw]:
     return view(real), viewed(draw, view, real.shape)
 
 
-def cosine_basis(shape: Shape, block: int) -> np.ndarray:
+def coarse_basis(real: Examples, shape: Shape, block: int, rng: np.random.Generator) -> np.ndarray:
+    """Returns, as columns, the patterns in which shrunk pictures of this shape differ most.
+
+    They are principal components that many pictures share, and cosines where there are too few.
+    """
+    from scipy.linalg import eigh
+
+    rows = real.choice(_PICTURES_FOR_COMPONENTS, rng)
+    rows = rows.rows[np.unique(rows.fingerprints(), return_index=True)[1]]
+    # At one length, an unusual picture weighs no more than any other.
+    units = _unit_rows(rows - rows.mean(axis=0))
+    # Through the Gram matrix, whose size does not grow with the number of pixels.
+    wanted = (len(rows) - min(_PATTERNS, *rows.shape), len(rows) - 1)
+    loadings = eigh(units @ units.T, subset_by_index=wanted)[1]
+    components = _unit_rows(loadings.T @ units)
+    patterns = _unit_rows(components - components.mean(axis=1, keepdims=True))
+    pictures = _unit_rows(rows - rows.mean(axis=1, keepdims=True))
+    likeness = np.maximum(abs(units @ components.T), abs(pictures @ patterns.T)).max(axis=0)
+    shared = ((loadings**2).max(axis=0) <= _LARGEST_SHARE) & (likeness <= _LARGEST_LIKENESS)
+    return np.hstack([components[shared].T, _cosines(shape, block)])[:, :_PATTERNS]
+
+
+def _unit_rows(rows: np.ndarray) -> np.ndarray:
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(min=1e-12)
+
+
+def _cosines(shape: Shape, block: int) -> np.ndarray:
     """Returns, as columns, the smoothest cosine patterns over shrunk pictures of this shape."""
     height, width, channels = (*shrunk_shape(shape, block), 1)[:3]
     colours = math.prod(shape[2:])
