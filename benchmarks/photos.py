@@ -38,7 +38,8 @@ def class_spread(model, data):
     """The mean distance between two samples of a class, over that between two real pictures."""
     return np.mean(
         [
-            spread(model.sample(32, 0, label)) / spread(data.take(np.flatnonzero(data.labels == label))[0])
+            spread(model.sample(32, 0, label))
+            / spread(data.take(np.flatnonzero(data.labels == label))[0])
             for label in np.unique(data.labels)
         ]
     )
@@ -46,7 +47,9 @@ def class_spread(model, data):
 
 def measure(model, data, held_out, extractor, arguments):
     names = ["kernel_distance", "coverage"]
-    result = kc.evaluation.evaluate(model, held_out, extractor, scores=names, count=COUNT, baseline=False)
+    result = kc.evaluation.evaluate(
+        model, held_out, extractor, scores=names, count=COUNT, baseline=False
+    )
     row = {name: float(result[name]) for name in names}
     if arguments.conditional:
         row["class_spread"] = float(class_spread(model, data))
@@ -78,9 +81,17 @@ def run(seed, data, held_out, extractor, arguments):
             saved.with_suffix(".json").write_text(json.dumps(row))
         row = json.loads(saved.with_suffix(".json").read_text())
         model, seconds = saved, row["core_seconds"]
-        print(f"seed {seed}, {pictures} pictures:", *(f"{k} {v:.4g}" for k, v in row.items()), flush=True)
+        print(
+            f"seed {seed}, {pictures} pictures:",
+            *(f"{k} {v:.4g}" for k, v in row.items()),
+            flush=True,
+        )
     if arguments.copying:
-        print(kc.evaluation.check_copying(kc.runs.load_model(model), data, held_out, extractor, count=COUNT))
+        print(
+            kc.evaluation.check_copying(
+                kc.runs.load_model(model), data, held_out, extractor, count=COUNT
+            )
+        )
 
 
 if __name__ == "__main__":

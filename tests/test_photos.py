@@ -31,7 +31,12 @@ def weights(tmp_path_factory):
             kernel = rng.normal(size=shape) / np.sqrt(np.prod(shape[:3]))
             arrays[f"{name}.weight"] = kernel.transpose(3, 2, 0, 1).astype("float32", "C")
             norm = name.replace("conv", "bn").replace("downsample.0", "downsample.1")
-            for part, value in {"weight": 1, "bias": 0, "running_mean": 0, "running_var": 1}.items():
+            for part, value in {
+                "weight": 1,
+                "bias": 0,
+                "running_mean": 0,
+                "running_var": 1,
+            }.items():
                 arrays[f"{norm}.{part}"] = np.full(width, value, "float32")
     path = tmp_path_factory.mktemp("private-folder") / "model.safetensors"
     save_file(arrays, path)

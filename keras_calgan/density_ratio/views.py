@@ -72,8 +72,8 @@ def coarse_basis(real: Examples, shape: Shape, block: int, rng: np.random.Genera
     """
     from scipy.linalg import eigh
 
-    rows = real.choice(_PICTURES_FOR_COMPONENTS, rng)
-    rows = rows.rows[np.unique(rows.fingerprints(), return_index=True)[1]]
+    chosen = real.choice(_PICTURES_FOR_COMPONENTS, rng)
+    rows = chosen.rows[np.unique(chosen.fingerprints(), return_index=True)[1]]
     # At one length, an unusual picture weighs no more than any other.
     units = _unit_rows(rows - rows.mean(axis=0))
     # Through the Gram matrix, whose size does not grow with the number of pixels.

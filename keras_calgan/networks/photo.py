@@ -40,7 +40,9 @@ def generator(
     ends = np.cumsum([latent_size, *map(math.prod, grain_shapes)]).tolist()
     blocks = Blocks((ends[-1],), num_classes, "batch", seed)
 
-    def activated(layer: type[keras.Layer], x: Tensor, *sizes: int, grain: Tensor | None = None) -> Tensor:
+    def activated(
+        layer: type[keras.Layer], x: Tensor, *sizes: int, grain: Tensor | None = None
+    ) -> Tensor:
         x = blocks.apply(layer, x, *sizes, use_bias=False)
         if grain is not None:
             spread = layers.Dense(sizes[0], None, False, blocks.initializer(0.1))
@@ -149,8 +151,6 @@ def _feature_head(blocks: Blocks, x: Tensor, outputs: int, sees_class: bool) -> 
 
 def _pixel_head(blocks: Blocks, x: Tensor, outputs: int) -> Tensor:
     for level in range(doublings(x.shape[1:], 4)):
-        x = layers.LeakyReLU(0.2)(
-            blocks.apply(layers.Conv2D, x, channels(16, level), 4, 2)
-        )
+        x = layers.LeakyReLU(0.2)(blocks.apply(layers.Conv2D, x, channels(16, level), 4, 2))
     x = layers.Flatten(dtype="float32", **_LAST)(x)
     return layers.Dense(outputs, kernel_initializer=blocks.initializer(0.02), dtype="float32")(x)
