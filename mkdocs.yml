@@ -17,6 +17,7 @@ nav:
       - data.md
       - pictures.md
       - training.md
+      - photos.md
       - runs.md
       - evaluation.md
       - density-ratio.md

@@ -84,7 +84,7 @@ def conditional(seed, arguments):
 
 
 def few_images(seed, arguments):
-    """500 images of one class, as a folder, with the defaults and with no regularisation."""
+    """500 images of one class, as a folder, on `small_cnn` with and without augmentation."""
     data = kc.data.load(arguments.data)
     images = data.examples[data.labels.ravel() == arguments.label]
     folder = arguments.out / f"class-{arguments.label}"
@@ -92,7 +92,10 @@ def few_images(seed, arguments):
     for index, image in enumerate(images[:500]):
         Image.fromarray(image).save(folder / f"{index}.png")
     for title, options in (("defaults", {}), ("off", {"augmentation": None, "penalties": None})):
-        run, settings = f"{folder}-{title}-{seed}", kc.runs.Settings(seed=seed, **options)
+        run, settings = (
+            f"{folder}-{title}-{seed}",
+            kc.runs.Settings(seed=seed, architecture="small_cnn", **options),
+        )
         model = kc.runs.train(
             folder, run, settings, steps=arguments.steps, calibrate=False, verbose=False
         )

@@ -62,3 +62,30 @@ def timm(monkeypatch):
     for name in ("", ".transforms", ".transforms.functional", ".datasets", ".ops", ".ops.misc"):
         monkeypatch.setitem(sys.modules, f"torchvision{name}", mock.MagicMock())
     return importlib.import_module("timm")
+
+
+@pytest.fixture(scope="session")
+def weights(tmp_path_factory):
+    """The path of random ResNet-18 weights, under the names that timm's file has."""
+    import numpy as np
+    from safetensors.numpy import save_file
+    from tiny import resnet_stages
+
+    rng, arrays = np.random.default_rng(0), {}
+    for layer in resnet_stages(32).layers:
+        if layer.weights:
+            name = layer.name.removeprefix("resnet18-").replace("-", ".")
+            *_, width = shape = tuple(layer.kernel.shape)
+            kernel = rng.normal(size=shape) / np.sqrt(np.prod(shape[:3]))
+            arrays[f"{name}.weight"] = kernel.transpose(3, 2, 0, 1).astype("float32", "C")
+            norm = name.replace("conv", "bn").replace("downsample.0", "downsample.1")
+            for part, value in {
+                "weight": 1,
+                "bias": 0,
+                "running_mean": 0,
+                "running_var": 1,
+            }.items():
+                arrays[f"{norm}.{part}"] = np.full(width, value, "float32")
+    path = tmp_path_factory.mktemp("private-folder") / "model.safetensors"
+    save_file(arrays, path)
+    return str(path)

@@ -14,6 +14,7 @@ import pages
 import pytest
 import tiny
 from PIL import Image
+from safetensors.numpy import load_file
 
 import keras_calgan as kc
 
@@ -23,7 +24,8 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 @pytest.fixture(autouse=True)
-def small_data(tmp_path, monkeypatch):
+def small_data(tmp_path, monkeypatch, weights):
+    monkeypatch.setattr("keras_calgan.recipes.photo.read_weights", lambda *_: load_file(weights))
     monkeypatch.chdir(tmp_path)
     np.save("grey.npy", tiny.images(64))
     np.save("color.npy", tiny.images(64, (8, 8, 3)))

@@ -8,39 +8,11 @@ import pytest
 import tiny
 from PIL import Image
 from safetensors.numpy import save_file
-from tiny import fit, gan, images, points, same
+from tiny import fit, gan, images, points, resnet_stages, same
 
 import keras_calgan as kc
 from keras_calgan.networks import resnet18
 from keras_calgan_cli.main import main
-
-
-def resnet_stages(side):
-    pixels = keras.Input((side, side, 3))
-    return keras.Model(pixels, resnet18.stages(pixels))
-
-
-@pytest.fixture(scope="module")
-def weights(tmp_path_factory):
-    """Random weights, under the names that timm's file has."""
-    rng, arrays = np.random.default_rng(0), {}
-    for layer in resnet_stages(32).layers:
-        if layer.weights:
-            name = layer.name.removeprefix("resnet18-").replace("-", ".")
-            *_, width = shape = tuple(layer.kernel.shape)
-            kernel = rng.normal(size=shape) / np.sqrt(np.prod(shape[:3]))
-            arrays[f"{name}.weight"] = kernel.transpose(3, 2, 0, 1).astype("float32", "C")
-            norm = name.replace("conv", "bn").replace("downsample.0", "downsample.1")
-            for part, value in {
-                "weight": 1,
-                "bias": 0,
-                "running_mean": 0,
-                "running_var": 1,
-            }.items():
-                arrays[f"{norm}.{part}"] = np.full(width, value, "float32")
-    path = tmp_path_factory.mktemp("private-folder") / "model.safetensors"
-    save_file(arrays, path)
-    return str(path)
 
 
 @pytest.mark.reference

@@ -12,6 +12,7 @@ import pytest
 from keras import layers
 
 import keras_calgan as kc
+from keras_calgan.networks import resnet18
 
 BACKEND = keras.backend.backend()
 tensorflow_only = pytest.mark.skipif(BACKEND != "tensorflow", reason="needs the TensorFlow backend")
@@ -50,6 +51,11 @@ def image_pair(shape=(8, 8, 1), activation="tanh"):
     keras.utils.set_random_seed(0)
     generator = stack((3,), layers.Dense(int(np.prod(shape)), activation), layers.Reshape(shape))
     return generator, stack(shape, layers.Flatten(), layers.Dense(4, "tanh"), layers.Dense(1))
+
+
+def resnet_stages(side):
+    pixels = keras.Input((side, side, 3))
+    return keras.Model(pixels, resnet18.stages(pixels))
 
 
 def gan(networks=None, model=None, **options):
