@@ -9,7 +9,7 @@ import keras
 
 from keras_calgan import backend, recipes
 from keras_calgan.configurable import Identifier
-from keras_calgan.data import codecs, conditions
+from keras_calgan.data import codecs
 from keras_calgan.data.codecs import Codec
 from keras_calgan.data.conditions import Condition
 from keras_calgan.data.ranges import parse_range
@@ -88,10 +88,7 @@ class Adaptation:
         ):
             kind = f"conditional, with {theirs} classes" if theirs else "not conditional"
             raise ValueError(f"The model to start from is {kind}, so this one must be so too.")
-        self.condition.set_state(
-            conditions.get(None, theirs, self.condition.class_names).get_state()
-        )
-        self.condition.num_classes = theirs
+        self.condition.expect(theirs)
         self.recipe, self.inherited = other.recipe, True
         with self.replicas.scope():
             self.use(*map(copy_network, (other.players.generator, other.players.discriminator)))

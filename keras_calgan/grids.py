@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from PIL import Image
 
 from keras_calgan.data.codecs.images import is_picture
 from keras_calgan.data.ranges import infer_range
@@ -32,3 +33,14 @@ def tile(
     rows = padded.reshape(-1, columns, height, width, channels).swapaxes(1, 2)
     grid = rows.reshape(-1, columns * width, channels)[:-1, :-1]
     return grid[..., 0] if channels == 1 else grid
+
+
+def opaque(image: Image.Image) -> Image.Image:
+    """Lays an RGBA image on a grey checkerboard. A plain ground would hide shapes of its colour."""
+    if image.mode != "RGBA":
+        return image
+    rows, columns = (np.arange(side) // 4 % 2 for side in (image.height, image.width))
+    greys = np.where(rows[:, None] == columns, np.uint8(120), np.uint8(160))
+    ground = Image.fromarray(greys).convert("RGB")
+    ground.paste(image, mask=image)
+    return ground

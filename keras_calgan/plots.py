@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import matplotlib.figure
 import numpy as np
 from keras import ops
+from PIL import Image
 
 from keras_calgan import divergences, grids
 from keras_calgan.configurable import Identifier
@@ -52,9 +53,8 @@ def image_grid(
         kc.plots.image_grid(image_model.sample(16), columns=8).savefig("grid.png")
         ```
     """
-    grid = grids.tile(np.asarray(images), columns, data_range)
-    if grid.shape[2:] == (4,):
-        grid = _over_checkerboard(grid)
+    tiles = Image.fromarray(grids.tile(np.asarray(images), columns, data_range))
+    grid = np.asarray(grids.opaque(tiles))
     longest = max(grid.shape[:2])
     zoom = min(max(1, _SMALL_GRID // longest), _LARGE_GRID / longest)
     height, width = (max(1, round(zoom * side)) / _GRID_DPI for side in grid.shape[:2])
@@ -64,14 +64,6 @@ def image_grid(
     axes.imshow(grid, cmap="gray", vmin=0, vmax=255)
     axes.set_axis_off()
     return figure
-
-
-def _over_checkerboard(rgba: np.ndarray) -> np.ndarray:
-    # Any plain background would hide the shapes of its own colour.
-    rows, columns = np.arange(rgba.shape[0])[:, None], np.arange(rgba.shape[1])
-    board = np.where((rows // 4 + columns // 4) % 2, np.float32(160), np.float32(120))[..., None]
-    alpha = rgba[..., 3:] / np.float32(255)
-    return (alpha * rgba[..., :3] + (1 - alpha) * board).round().astype("uint8")
 
 
 def extent(values: np.ndarray) -> Range:

@@ -31,7 +31,7 @@ def test_help_does_not_import_keras():
 def test_the_default_job_then_samples(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     assert main(["train", "--steps", "20"]) == 0
-    assert "20/20" in capsys.readouterr().out and (tmp_path / "run/samples.png").exists()
+    assert "step 20 of 20" in capsys.readouterr().out and (tmp_path / "run/samples.png").exists()
     assert main(["sample", "run", "--count", "7", "--out", "a.npy", "--refine", "--seed", "1"]) == 0
     np.testing.assert_array_equal(
         np.load("a.npy"), runs.load_model("run").sample(7, 1, refine=True)

@@ -206,7 +206,7 @@ def test_an_animation_shows_white_icons_without_trails_or_hidden_colours(tmp_pat
     frames = np.stack([frame.convert("RGB") for frame in ImageSequence.Iterator(animation)])
     white = (frames == 255).all(axis=-1)
     assert set(white.mean(axis=(1, 2))) == {0.5} and white.any(axis=0).all()
-    assert set(np.unique(frames[~white])) == {144, 176}
+    assert set(np.unique(frames[~white])) == {120, 160}
 
 
 @pytest.mark.parametrize("channels", [1, 3])

@@ -41,6 +41,9 @@ class Condition(Configurable):
         """The inputs that it adds to each network."""
         return []
 
+    def expect(self, num_classes: int | None) -> None:
+        """Fixes the number of classes, for networks that exist before any data."""
+
     def adapt(self, labels: Labels | None, names: Sequence[str] | None = None) -> None:
         """Learns from the first data's labels. `names` are what the data calls its classes."""
 
@@ -112,14 +115,15 @@ class Classes(Condition):
         self, num_classes: int | None = None, class_names: Sequence[str] | None = None
     ) -> None:
         self.class_names = None if class_names is None else list(class_names)
-        if num_classes is not None or self.class_names is not None:
-            count = len(self.class_names or ()) if num_classes is None else num_classes
-            self.num_classes = whole_number("num_classes", count)
+        self.expect(len(class_names) if class_names and num_classes is None else num_classes)
         if self.class_names is not None and len(set(self.class_names)) != self.num_classes:
             raise ValueError(
                 f"Give each of num_classes={num_classes} classes a different name. "
                 f"Received: class_names={class_names}"
             )
+
+    def expect(self, num_classes: int | None) -> None:
+        self.num_classes = None if num_classes is None else whole_number("num_classes", num_classes)
         # The number that stands for each class in the data, and how often each was seen.
         self.numbers = np.arange(self.num_classes or 0)
         self.counts = np.zeros(self.num_classes or 0, "int64")
@@ -143,12 +147,12 @@ class Classes(Condition):
                 )
             width = to_numpy(labels).shape[1:]
             count = len(names) if names else width[0] if width > (1,) else len(seen)
-            self.num_classes, self.numbers = count, np.arange(count)
+            self.expect(count)
         if self.class_names is None and len(names or ()) == self.num_classes:
             self.class_names = list(names or ())
         numbered = not names and len(seen) == self.num_classes
         self.numbers = seen if numbered else self.numbers
-        self.counts = np.bincount(self.encode(labels, names), minlength=self.num_classes)
+        self.counts = np.bincount(self.encode(labels, names), minlength=len(self.numbers))
 
     def encode(self, labels: Labels | None, names: Sequence[str] | None = None) -> np.ndarray:
         found, ours = self._flat(labels), self.class_names or []

@@ -35,7 +35,6 @@ class Pacer(keras.callbacks.Callback):
         self.steps, self._seconds, self._stretch = steps, seconds or math.inf, stretch
         self._start = time.monotonic() - spent
         self.signal: int | None = None
-        self.finished = False
         self._verbose, self._score = verbose, ""
         self._first: tuple[int, float] | None = None
         self._shown_at = -math.inf
@@ -73,8 +72,7 @@ class Pacer(keras.callbacks.Callback):
 
     def on_train_batch_end(self, batch: int, logs: Logs | None = None) -> None:
         step = self.model.steps_done
-        finished = self.finished = self.is_finished(step)
-        if finished or self.signal or self.elapsed >= self._pause_at:
+        if self.is_finished(step) or self.signal or self.elapsed >= self._pause_at:
             self.model.stop_training = True
         # The first call compiles, so the pace is measured from its end.
         self._first = self._first or (step, self.elapsed)

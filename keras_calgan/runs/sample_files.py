@@ -111,7 +111,7 @@ def write_interpolation(
             model.generate(noise[part], labels[part] if isinstance(labels, np.ndarray) else labels)
             for part in parts
         )
-        return _opaque(_grid(painter.images(batches, deep=False), count))
+        return grids.opaque(_grid(painter.images(batches, deep=False), count))
 
     # A straight line would pass through noise that is shorter than any seen in training.
     frames = (
@@ -189,17 +189,6 @@ def _grid(images: Iterator[Image.Image], count: int) -> Image.Image:
     for index, image in enumerate(itertools.chain([first], images)):
         grid.paste(image, (index % columns * width, index // columns * height))
     return grid
-
-
-def _opaque(image: Image.Image) -> Image.Image:
-    if image.mode != "RGBA":
-        return image
-    rows, columns = (np.arange(side) // 4 % 2 for side in (image.height, image.width))
-    # Two greys, against which both white and black shapes show.
-    greys = np.where(rows[:, None] == columns, np.uint8(176), np.uint8(144))
-    ground = Image.fromarray(greys).convert("RGB")
-    ground.paste(image, mask=image)
-    return ground
 
 
 def _write_animation(path: Path, frames: Iterator[Image.Image]) -> None:

@@ -206,7 +206,7 @@ def _train_in_stretches(
         with folder.writing(folder.picture) as partial:
             samples.figure().savefig(partial)
         folder.copy(folder.picture, folder.picture_at(model.steps_done))
-        if pacer.signal is not None or pacer.finished:
+        if pacer.signal is not None or pacer.is_finished(model.steps_done):
             return
 
 
