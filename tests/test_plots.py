@@ -60,9 +60,9 @@ def test_icons_stand_out_from_their_transparent_background(color):
     ],
 )
 def test_closest_pairs_share_the_reports_range(values, data_range, expected):
-    sample, neighbor = (np.full((1, 2, 2, 1), value) for value in values)
+    sample, neighbor = (np.full((1, 8, 8), value) for value in values)
     report = SimpleNamespace(samples=sample, neighbors=neighbor, data_range=data_range)
-    assert shown(plots.closest_pairs(report))[::3, 0].tolist() == expected
+    assert shown(plots.closest_pairs(report))[::9, 0].tolist() == expected
 
 
 def test_a_scatter_plot_shows_all_parts_of_sorted_data():
