@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import cdist, pdist
 
 import keras_calgan as kc
 
@@ -45,6 +45,18 @@ def class_spread(model, data):
     )
 
 
+def class_accuracy(model, data, extractor):
+    """The share of samples that are nearest to the mean features of their own class."""
+
+    def features(images):
+        return extractor(images.astype("float32"))[0]
+
+    labels = np.unique(data.labels)
+    means = [features(data.take(np.flatnonzero(data.labels == x)[:16])[0]).mean(0) for x in labels]
+    nearest = [cdist(features(model.sample(8, 0, x)), means, "cosine").argmin(1) for x in labels]
+    return np.mean(labels[np.array(nearest)] == labels[:, None])
+
+
 def measure(model, data, held_out, extractor, arguments):
     names = ["kernel_distance", "coverage"]
     result = kc.evaluation.evaluate(
@@ -53,6 +65,7 @@ def measure(model, data, held_out, extractor, arguments):
     row = {name: float(result[name]) for name in names}
     if arguments.conditional:
         row["class_spread"] = float(class_spread(model, data))
+        row["class_accuracy"] = float(class_accuracy(model, data, extractor))
     return row
 
 
@@ -83,7 +96,7 @@ def run(seed, data, held_out, extractor, arguments):
         model, seconds = saved, row["core_seconds"]
         print(
             f"seed {seed}, {pictures} pictures:",
-            *(f"{k} {v:.4g}" for k, v in row.items()),
+            *(f"{k} {round(v, 3)}" for k, v in row.items()),
             flush=True,
         )
     if arguments.copying:

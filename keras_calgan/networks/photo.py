@@ -58,8 +58,10 @@ def generator(
         # It starts at zero: a class that outweighs the noise ends as one picture for each class.
         classes = layers.Embedding(num_classes, latent_size, "zeros")(blocks.labels)
         x = layers.Add()([x, _CLASS_GAIN * classes])
-    for units in (8 * width, math.prod(first)):
-        x = activated(layers.Dense, x, units)
+    # Before batch norm, large weights only learn slowly. Fast ones sort the noise into a few bins.
+    for units, deviation in ((8 * width, 0.5), (math.prod(first), 0.1)):
+        x = layers.Dense(units, None, False, blocks.initializer(deviation))(x)
+        x = layers.ReLU()(blocks.normalize(x))
     x = layers.Reshape(first)(x)
     for level in reversed(range(levels - 1)):
         size = channels(width, level)
@@ -81,7 +83,8 @@ def discriminator(
     logits = [_feature_head(blocks, x, outputs, x is coarse) for x in (fine, middle, coarse)]
     logits.append(_pixel_head(blocks, pixels, outputs))
     views = [(coarse, 1), (coarse, 4), (middle, 8), (pixels, 8)]
-    logits.append(blocks.likeness_head(views, outputs))
+    # One head for each view, so that variety weighs as much as realism.
+    logits += [blocks.likeness_head([view], outputs) for view in views]
     heads = keras.Model([*maps, *([blocks.labels] if num_classes else [])], logits, name="heads")
     return SplitDiscriminator(front, heads, "photo_discriminator")
 
