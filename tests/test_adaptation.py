@@ -256,7 +256,7 @@ def test_loaded_data_and_arrays_have_one_default_batch_size(tmp_path):
 def test_the_readmes_mixture_figures_hold_and_no_sample_strays(seed):
     data, model = kc.data.mixture.sample(), kc.CalibratedGAN(seed=seed)
     model.compile()
-    model.fit(data, steps_per_epoch=50_000, verbose=0)
+    model.fit(data, steps_per_epoch=30_000, verbose=0)
     samples = model.sample(50_000, seed=0)
     scores = kc.evaluation.mode_scores(samples)
     assert scores["covered_modes"] > 29.9 and scores["realistic_ratio"] > 0.985
