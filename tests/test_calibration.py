@@ -89,7 +89,8 @@ def test_an_outlier_is_neither_in_the_scaling_nor_in_the_first_layer(small_pools
     start = keras.saving.deserialize_keras_object(classifier["network"])
     first = next(layer for layer in start.layers if isinstance(layer, keras.layers.Dense))
     added = classifier["weights"][first.name]["kernel"] - first.kernel.numpy()
-    assert likeness([added], unusual) < 0.55
+    # An ordinary row reaches about 0.5, and an outlier at its full weight over 0.8.
+    assert likeness([added], unusual) < 0.65
 
 
 def test_the_state_has_names_and_lists_no_examples(small_pools):

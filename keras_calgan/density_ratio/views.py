@@ -78,12 +78,14 @@ def coarse_basis(real: Examples, shape: Shape, block: int, rng: np.random.Genera
     units = _unit_rows(rows - rows.mean(axis=0))
     # Through the Gram matrix, whose size does not grow with the number of pixels.
     wanted = (len(rows) - min(_PATTERNS, *rows.shape), len(rows) - 1)
-    loadings = eigh(units @ units.T, subset_by_index=wanted)[1]
+    variances, loadings = eigh(units @ units.T, subset_by_index=wanted)
     components = _unit_rows(loadings.T @ units)
     patterns = _unit_rows(components - components.mean(axis=1, keepdims=True))
     pictures = _unit_rows(rows - rows.mean(axis=1, keepdims=True))
     likeness = np.maximum(abs(units @ components.T), abs(pictures @ patterns.T)).max(axis=0)
     shared = ((loadings**2).max(axis=0) <= _LARGEST_SHARE) & (likeness <= _LARGEST_LIKENESS)
+    # One that is hardly above the average is noise.
+    shared &= variances > 2 * len(rows) / min(rows.shape)
     return np.hstack([components[shared].T, _cosines(shape, block)])[:, :_PATTERNS]
 
 
