@@ -70,9 +70,9 @@ def test_weights_and_refinement_move_samples_to_the_data(model):
     samples = model.sample(4000, seed=0)
     found = importance_weights(model, samples)
     assert np.average(samples[:, 0], weights=found.weights) == pytest.approx(1, abs=0.15)
-    # The true weights of these very samples, since one far sample moves the figure by a third.
-    true = np.exp(samples[:, 0])
-    assert found.effective_sample_size == pytest.approx(true.sum() ** 2 / (true @ true), rel=0.3)
+    # The true log weight is the first column. One far sample moves the effective size by a third.
+    assert np.polyfit(samples[:, 0], np.log(found.weights), 1)[0] == pytest.approx(1, abs=0.15)
+    assert found.effective_sample_size == pytest.approx(4000**2 / np.square(found.weights).sum())
     refined = model.sample(2000, seed=0, refine=True)
     assert refined[:, 0].mean() == pytest.approx(0.92, abs=0.12)
     assert len(np.unique(refined, axis=0)) == 2000
