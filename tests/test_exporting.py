@@ -18,6 +18,7 @@ LABELS = np.arange(64) % 2
 POINTS = tiny.points(64).astype("float64") * [3, 0.01] + [100, -2]
 KINDS = {
     "vectors": (POINTS, None),
+    "skewed vectors": (np.exp(tiny.points(500).astype("float64")), None),
     "conditional vectors": (POINTS.astype("float32"), LABELS),
     "images": (tiny.images(64, (8, 8)), None),
     "conditional images": (tiny.images(64, (8, 8, 3)), LABELS),

@@ -56,7 +56,9 @@ class Anchors(keras.Layer):
         return np.arange(1, self.per_class) / self.per_class
 
     def call(self, noise: Tensor, labels: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        anchor = ops.cast(ops.take(self.slots, self._slot(noise, labels)), "int32")
+        # As a matrix, since PyTorch exports no other look-up to ONNX.
+        slots = ops.reshape(ops.cast(self.slots, "int32"), (-1, 1))
+        anchor = ops.take(slots, self._slot(noise, labels), 0)[:, 0]
         return _GAIN * ops.take(self.positions, anchor, 0), ops.take(self.codes, anchor, 0)
 
     def _slot(self, noise: Tensor, labels: Tensor | np.ndarray | None) -> Tensor:

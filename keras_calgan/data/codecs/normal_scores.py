@@ -78,18 +78,15 @@ class NormalScores:
         widths = np.diff(self.scores)
         rises = np.divide(np.diff(self.values), widths, out=np.zeros_like(widths), where=widths > 0)
         # The first and the last piece are the straight ones beyond the ends.
-        starts, slopes, values = (
-            ops.array(table, scores.dtype)
-            for table in (
-                np.r_[self.scores[0], self.scores],
-                np.r_[self.spread, rises, self.spread],
-                np.r_[self.values[0], self.values],
-            )
-        )
-        piece = ops.sum(ops.cast(ops.greater_equal(scores[:, None], starts[1:]), "int32"), axis=1)
-        return ops.take(values, piece) + ops.take(slopes, piece) * (
-            scores - ops.take(starts, piece)
-        )
+        columns = [
+            np.r_[self.scores[0], self.scores],
+            np.r_[self.spread, rises, self.spread],
+            np.r_[self.values[0], self.values],
+        ]
+        pieces = ops.array(np.column_stack(columns), scores.dtype)
+        passed = ops.greater_equal(scores[:, None], pieces[1:, 0])
+        piece = ops.take(pieces, ops.sum(ops.cast(passed, "int32"), axis=1), 0)
+        return piece[:, 2] + piece[:, 1] * (scores - piece[:, 0])
 
 
 def _are_levels(counts: np.ndarray) -> bool:

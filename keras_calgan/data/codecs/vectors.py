@@ -107,7 +107,7 @@ class Vectors(Scaled):
         if self.tempered:
             outputs = _untempered(outputs, ops)
         if self._curves:
-            columns = ops.unstack(ops.reshape(outputs, (-1, len(self.whole))), axis=1)
+            columns = list(ops.unstack(ops.reshape(outputs, (-1, len(self.whole))), axis=1))
             for column, curve in self._curves.items():
                 columns[column] = curve.decode_tensor(columns[column])
             outputs = ops.stack(columns, axis=1)
