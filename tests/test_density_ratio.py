@@ -12,7 +12,7 @@ from tiny import fit, gan, points, same, stack, state
 import keras_calgan as kc
 from keras_calgan.density_ratio import importance_weights, missed_examples
 
-DATA = points(4000) + np.float32([1, 0])
+DATA = points(8000) + np.float32([1, 0])
 
 
 def identity_gan(width=2, **options):
@@ -34,7 +34,7 @@ def test_the_ratio_is_the_true_one_and_is_calibrated(model):
     x = points(500, seed=5)
     assert np.abs(model.log_density_ratio(x) - (x[:, 0] - 0.5)).mean() < 0.12
     report = model.calibration_report
-    assert report.error < 0.04 and report.held_out == pytest.approx(800, abs=50)
+    assert report.error < 0.04 and report.held_out == pytest.approx(1600, abs=50)
     assert report.accuracy == pytest.approx(0.69, abs=0.03)
     assert (
         kc.plots.reliability_diagram(report).axes[0].lines[1].get_ydata().tolist()
@@ -100,7 +100,7 @@ def test_missed_examples_are_the_same_from_a_stream_and_hold_little_of_it(model)
     watched = types.SimpleNamespace(num_classes=None, log_density_ratio=log_density_ratio)
     found, _ = missed_examples(watched, refilled(), 50)
     np.testing.assert_array_equal(found, np.tile(missed_examples(model, DATA, 1)[0], (50, 1)))
-    assert sum(sizes) == 200_000 and max(sizes) < 5000
+    assert sum(sizes) == 400_000 and max(sizes) < 5000
 
 
 def test_missed_examples_are_judged_in_their_own_class():
