@@ -251,6 +251,22 @@ def pick(batch: Batch, rows: slice | np.ndarray) -> Batch:
     return batch[0][rows], None if batch[1] is None else batch[1][rows]
 
 
+def rebatch(batches: Iterable[Batch], size: int) -> Iterator[Batch]:
+    """Yields the same examples in batches of `size`, and then the rest."""
+    pending: list[Batch] = []
+    count = 0
+    for batch in batches:
+        pending.append(batch)
+        count += len(batch[0])
+        if count >= size:
+            whole, full = join(pending), count - count % size
+            yield from (pick(whole, slice(start, start + size)) for start in range(0, full, size))
+            count -= full
+            pending = [pick(whole, slice(full, None))] if count else []
+    if count:
+        yield join(pending)
+
+
 def to_numpy(value: object) -> np.ndarray:
     """Returns an array-like or a tensor of any device as a NumPy array, keeping its dtype."""
     _refuse_gaps(value)

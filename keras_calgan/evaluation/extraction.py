@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from keras_calgan.data import sources
 from keras_calgan.data.ranges import within
 from keras_calgan.evaluation import extractors
 from keras_calgan.evaluation.column_scale import ColumnScale
@@ -109,16 +110,6 @@ def rescale(images: np.ndarray, source: Range, target: Range) -> np.ndarray:
 
 def rebatch(batches: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
     """Yields the same rows in batches of `size`, and then the rest."""
-    pending: list[np.ndarray] = []
-    count = 0
-    for batch in batches:
-        # A copy, since an iterator may refill its buffer before the batch is complete.
-        pending.append(batch.copy())
-        count += len(batch)
-        if count >= size:
-            rows = np.concatenate(pending)
-            count %= size
-            yield from np.split(rows[: len(rows) - count], len(rows) // size)
-            pending = [rows[len(rows) - count :]]
-    if count:
-        yield np.concatenate(pending)
+    # Copies, since an extractor may refill its buffer before a batch is complete.
+    copies = ((batch.copy(), None) for batch in batches)
+    return (rows for rows, _ in sources.rebatch(copies, size))

@@ -3,12 +3,12 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Protocol
 
 import numpy as np
 
-from keras_calgan.data.sources import ArraySource, join, pick
+from keras_calgan.data.sources import ArraySource, join, pick, rebatch
 from keras_calgan.data.survey import Reservoir
 from keras_calgan.training.progress import BATCH_ORDER, EXAMPLE_ORDER, Progress
 from keras_calgan.types import Batch, Source
@@ -96,19 +96,3 @@ class OrderedFeed:
     def take(self, steps: int) -> Batch | None:
         batches = list(itertools.islice(self._epoch, steps))
         return join(batches) if batches else None
-
-
-def rebatch(batches: Iterable[Batch], size: int) -> Iterator[Batch]:
-    """Yields the same examples in batches of `size`, and then the rest."""
-    pending: list[Batch] = []
-    count = 0
-    for batch in batches:
-        pending.append(batch)
-        count += len(batch[0])
-        if count >= size:
-            whole, full = join(pending), count - count % size
-            yield from (pick(whole, slice(start, start + size)) for start in range(0, full, size))
-            count -= full
-            pending = [pick(whole, slice(full, None))] if count else []
-    if count:
-        yield join(pending)

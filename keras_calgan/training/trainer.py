@@ -17,14 +17,14 @@ import numpy as np
 
 from keras_calgan import backend
 from keras_calgan.data.codecs import Codec
-from keras_calgan.data.sources import ArraySource, pick
+from keras_calgan.data.sources import ArraySource, pick, rebatch
 from keras_calgan.data.survey import Survey
 from keras_calgan.keras_internals import take_restored_epoch
 from keras_calgan.priors import Prior
 from keras_calgan.recipes import Recipe
 from keras_calgan.training.averaging import Average
 from keras_calgan.training.executor import Executor
-from keras_calgan.training.feeds import Feed, OrderedFeed, ShuffledFeed, rebatch
+from keras_calgan.training.feeds import Feed, OrderedFeed, ShuffledFeed
 from keras_calgan.training.optimizers import PlayerOptimizers, Updater
 from keras_calgan.training.options import Options, Plan
 from keras_calgan.training.players import Players
