@@ -1,6 +1,7 @@
 """`Recipe`: networks, together with the tuning that they need."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Self, dataclass_transform
 
@@ -15,6 +16,7 @@ from keras_calgan.data.codecs import Codec
 from keras_calgan.data.conditions import Condition
 from keras_calgan.penalties import Penalties, Penalty
 from keras_calgan.penalties import parse as parse_penalties
+from keras_calgan.recipes.fading import FadingAdam
 from keras_calgan.types import Batch, Config
 
 Networks = tuple[keras.Model, keras.Model]
@@ -57,6 +59,7 @@ class Recipe(Configurable):
         generator_rate: Adam's learning rate for the generator.
         discriminator_rate: Likewise.
         betas: Adam's two betas.
+        fading: `(start, power)` multiplies both rates by `(start / step) ** power` after that step.
         batch_size: For data that is not in batches. By default 32 images or series, or 64 vectors.
         penalties: Penalties, their names, or `"auto"` to choose by the data.
         augmentation: An augmentation, `None`, or `"auto"`: adaptive for at most 5,000 images.
@@ -66,6 +69,7 @@ class Recipe(Configurable):
     generator_rate: float = 2e-4
     discriminator_rate: float = 2e-4
     betas: Sequence[float] = (0.5, 0.999)
+    fading: Sequence[float] | None = None
     batch_size: int | None = None
     penalties: Penalties = "auto"
     augmentation: Identifier[Augmentation] | None = "auto"
@@ -85,6 +89,9 @@ class Recipe(Configurable):
                     f"`{name}` must be between 0 and 1. Received: {getattr(self, name)}"
                 )
         self.betas = tuple(self.betas)
+        if self.fading is not None:
+            start, power = self.fading
+            self.fading = whole_number("fading", start), power
         if self.batch_size is not None:
             whole_number("batch_size", self.batch_size)
         if self.precision not in (None, *PRECISIONS):
@@ -120,10 +127,19 @@ class Recipe(Configurable):
         """The coordinates of the noise that `truncation` shrinks."""
         return slice(None)
 
+    def default_steps(self, size: int | None) -> int | None:
+        """The steps for a `fit` or a run that is given no budget, if the recipe knows them."""
+        return None
+
+    def most_steps(self, size: int) -> int | None:
+        """The steps after which a timed run would only learn its examples by heart, if known."""
+        return None
+
     def optimizers(self) -> tuple[keras.Optimizer, keras.Optimizer]:
         """Returns the generator's optimizer and the discriminator's."""
+        adam = functools.partial(FadingAdam, *self.fading) if self.fading else keras.optimizers.Adam
         generator, discriminator = (
-            keras.optimizers.Adam(rate, *self.betas, epsilon=1e-8)
+            adam(learning_rate=rate, beta_1=self.betas[0], beta_2=self.betas[1], epsilon=1e-8)
             for rate in (self.generator_rate, self.discriminator_rate)
         )
         return generator, discriminator
