@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -40,20 +41,22 @@ def keras_calgan(images, marks, seed, folder):
 
 
 def lightweight_gan(images, marks, seed, folder):
-    """Its command line's defaults, but an update after every batch, where it waits for four."""
+    """Its command line's defaults, but for two that are too slow on a CPU.
+
+    It updates after every batch and not every fourth, and has no attention, which takes seconds.
+    """
     import torch
 
     sys.modules["torchvision"] = mock.Mock()  # Only its file reader and its grids need this.
     torch.Tensor.cuda = torch.nn.Module.cuda = lambda self, rank: self
     with mock.patch("torch.cuda.is_available"):
         from lightweight_gan import lightweight_gan as package
-    package.torch = mock.Mock(wraps=torch, device=lambda name: "cpu")
+    package.torch = SimpleNamespace(**vars(torch) | {"device": lambda name: "cpu"})
     torch.manual_seed(seed)
     trainer = package.Trainer(
         base_dir=folder,
         image_size=images.shape[1],
         batch_size=10,
-        attn_res_layers=[32],
         disc_output_size=1,
         aug_prob=min(0.5, (1e5 - len(images)) * 3e-6),
         use_aim=False,
@@ -67,13 +70,16 @@ def lightweight_gan(images, marks, seed, folder):
             trainer.train()
         trainer.GAN.eval()
         with torch.no_grad():
-            samples = trainer.GAN.G(torch.randn(COUNT, trainer.latent_dim)).clamp(0, 1)
+            noise = torch.randn(COUNT, trainer.latent_dim).split(10)
+            samples = torch.cat([*map(trainer.GAN.G, noise)]).clamp(0, 1)
         yield trainer.steps, (255 * samples).round().byte().permute(0, 2, 3, 1).numpy()
 
 
 def train(function, prefix, seed, *marks):
     folder = Path(prefix).parent
-    results = globals()[function](np.load(folder / "images.npy"), [*map(int, marks)], int(seed), folder)
+    results = globals()[function](
+        np.load(folder / "images.npy"), [*map(int, marks)], int(seed), folder
+    )
     for mark, (steps, samples) in zip(marks, results, strict=True):
         np.savez(f"{prefix}-{mark}.npz", steps=steps, samples=samples)
 
@@ -97,11 +103,17 @@ def race(arguments):
             prefix = arguments.out / f"{name}-{seed}"
             if not Path(f"{prefix}-{marks[-1]}.npz").exists():
                 command = [sys.executable, __file__, "train", function, prefix, seed, *marks]
-                subprocess.run(map(str, command), env=os.environ | ONE_THREAD | variables, check=True)
+                subprocess.run(
+                    map(str, command), env=os.environ | ONE_THREAD | variables, check=True
+                )
             for mark in marks:
                 saved = np.load(f"{prefix}-{mark}.npz")
                 scores = kc.evaluation.evaluate(
-                    saved["samples"], held_out, extractor, ["kernel_distance", "coverage"], baseline=False
+                    saved["samples"],
+                    held_out,
+                    extractor,
+                    scores=["kernel_distance", "coverage"],
+                    baseline=False,
                 )
                 print(
                     f"{name}, seed {seed}, {mark} core-seconds, {saved['steps']} steps: "

@@ -13,7 +13,14 @@ from keras_calgan.data import codecs
 from keras_calgan.data.codecs import Codec
 from keras_calgan.data.conditions import Condition
 from keras_calgan.data.ranges import parse_range
-from keras_calgan.data.sources import ArraySource, as_source, default_batch_size, pick
+from keras_calgan.data.sources import (
+    ArraySource,
+    as_source,
+    default_batch_size,
+    pick,
+    schema_of,
+    without_schema,
+)
 from keras_calgan.data.survey import Survey, survey
 from keras_calgan.networks.anchors import anchors_in
 from keras_calgan.networks.copying import copy_network
@@ -80,6 +87,8 @@ class Adaptation:
         """Takes copies of another model's networks, to go on from."""
         if other.players is None or other.codec is None:
             raise ValueError("`start_from` needs a model that has been trained.")
+        if isinstance(other.codec, codecs.Tables):
+            raise ValueError("A table's networks fit its categories alone. Train a new model.")
         if self.recipe is not None:
             raise ValueError("`start_from` brings its own networks. Leave `architecture` out.")
         theirs = other.condition.num_classes
@@ -107,6 +116,8 @@ class Adaptation:
             if recipe is None or players is None:
                 recipe, players = self._new_players(codec, outputs)
             self._match(codec, data, recipe, players)
+            if data.schema is not None:  # The codec may number the categories in its own way.
+                data = survey(codec.accept(source), brief=True)
             if not self.inherited:
                 rng = progress.rng(START)
                 rows = rng.permutation(len(data.sample))[:_STARTING_EXAMPLES]
@@ -118,15 +129,33 @@ class Adaptation:
     def source(self, data: Data, labels: Labels | None, batch_size: int | None = None) -> Source:
         """Wraps data, knowing what one example looks like if the model does."""
         shape = self.output_codec.shape if self.players else None
-        return as_source(data, batch_size, labels, shape)
+        source = as_source(data, batch_size, labels, shape)
+        if schema_of(source) is None:
+            return source
+        if self.condition.uses_labels and self._takes_tables:
+            raise ValueError(
+                "A table needs no condition. Keep the class as a column, and ask for its rows with "
+                "`sample(where=...)` or `--where`."
+            )
+        return source if self._takes_tables else without_schema(source)
+
+    @property
+    def _takes_tables(self) -> bool:
+        """Networks or a range of the user's own mean that a DataFrame is plain vectors."""
+        if codec := self.codec or self.requested_codec:
+            return isinstance(codec, codecs.Tables)
+        return self.players is None and self.data_range == "auto"
 
     def check(self, source: Source, outputs: int = 1, brief: bool = True) -> CheckedData:
         """Refuses data that does not suit the model. Before `adapt`, it learns nothing from it."""
+        source = self.codec.accept(source) if self.codec else source
         data = survey(source, brief and self.codec is not None)
         if (codec := self.codec) is None:
             self.build(codec := self._new_codec(data), outputs)
             assert self.recipe is not None and self.players is not None
             self._match(codec, data, self.recipe, self.players)
+            if data.schema is not None:
+                data = survey(source := codec.accept(source), brief=True)
         codec.check(data)
         self.condition.encode(data.labels, source.class_names)
         default = (self.recipe and self.recipe.batch_size) or default_batch_size(data.shape)
@@ -137,7 +166,10 @@ class Adaptation:
     def encoded(self, data: Data, labels: Labels | None) -> Iterator[Batch]:
         """Checks data at once, then yields it in order, as the networks see it."""
         checked = self.check(self.labelled_source(data, labels))
-        source, size = checked.source, 1 + _VALUES_PER_BATCH // math.prod(checked.survey.shape)
+        source, size = (
+            checked.source,
+            1 + _VALUES_PER_BATCH // math.prod(checked.codec.network_shape),
+        )
         if isinstance(source, ArraySource):
             source = source.in_batches_of(min(size, 4096))
         return (

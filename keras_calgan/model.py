@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import random
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, Self
 
 import keras
@@ -27,7 +27,8 @@ from keras_calgan.configurable import Identifier, register
 from keras_calgan.data import codecs, conditions
 from keras_calgan.data.codecs import Codec, Units
 from keras_calgan.data.conditions import Condition
-from keras_calgan.data.sources import select_fields, split_off, to_numpy
+from keras_calgan.data.schema import Name
+from keras_calgan.data.sources import ArraySource, select_fields, split_off, to_numpy
 from keras_calgan.data.survey import survey
 from keras_calgan.density_ratio import CalibrationReport, DivergenceEstimate, weighting
 from keras_calgan.density_ratio.calibration import Calibration
@@ -51,6 +52,7 @@ from keras_calgan.types import (
     FilePath,
     Labels,
     Logs,
+    Samples,
     Shape,
     Source,
     Tensor,
@@ -81,7 +83,7 @@ class CalibratedGAN(keras.Model):
         average_decay: The decay of the generator's moving average, or `None` for no average.
         architecture: The `recipes.Recipe` that makes the networks, or its name or config.
         class_names: A name for each class. By default, those of the training data.
-        codec: `"images"`, `"vectors"` or a `data.Codec`. By default the data decides.
+        codec: `"images"`, `"vectors"`, `"tables"` or a `data.Codec`. By default the data decides.
         condition: `"classes"` makes the model conditional on whatever classes the data has.
         start_from: A trained model to fine-tune on other data of the same shape. This one gets
             copies of its networks, its recipe and its prior, and learns units and classes anew.
@@ -311,7 +313,7 @@ class CalibratedGAN(keras.Model):
         x: Data = None,  # type: ignore[assignment]
         y: Labels | None = None,
         batch_size: int | None = None,
-        epochs: int = 1,
+        epochs: int | None = None,
         verbose: int | str = "auto",
         callbacks: Callbacks = None,
         validation_split: float = 0.0,
@@ -325,10 +327,11 @@ class CalibratedGAN(keras.Model):
         validation_batch_size: int | None = None,
         validation_freq: int | list[int] = 1,
     ) -> keras.callbacks.History:
-        """Trains on an array, a `tf.data.Dataset`, a `PyDataset` or an iterator of batches.
+        """Trains on an array, a DataFrame, a dataset or an iterator of batches.
 
         The arguments are Keras' own. `y` holds class labels, `batch_size` is the recipe's by
-        default, and data starts over when `steps_per_epoch` asks for more than it has.
+        default, and data starts over when `steps_per_epoch` asks for more than it has. Without
+        that or `epochs`, a table gets as many steps as its recipe needs, and other data one pass.
 
         Example:
             ```python
@@ -354,7 +357,9 @@ class CalibratedGAN(keras.Model):
             logs = held_out and due and trainer.evaluate(held_out, validation_steps, callbacks, 0)
             return {f"val_{name}": value for name, value in (logs or {}).items()}
 
-        schedule = range(initial_epoch, epochs)
+        if epochs is None and steps_per_epoch is None and self.recipe is not None:
+            steps_per_epoch = self.recipe.default_steps(data.survey.size)
+        schedule = range(initial_epoch, 1 if epochs is None else epochs)
         trainer.fit(data, schedule, steps_per_epoch, shuffle, callbacks, verbose, validate)
         self._ready_sampler()
         return self.history
@@ -384,7 +389,7 @@ class CalibratedGAN(keras.Model):
         return logs if return_dict else [logs[name] for name in self.metrics_names]
 
     def train_on_batch(
-        self, x: TensorLike, y: Labels | None = None, return_dict: bool = False
+        self, x: Data, y: Labels | None = None, return_dict: bool = False
     ) -> Logs | list[float]:
         """Takes one step on a batch in the data's units.
 
@@ -393,14 +398,14 @@ class CalibratedGAN(keras.Model):
             logs = model.train_on_batch(points[:64], return_dict=True)
             ```
         """
-        steps, x = self._compiled_options().discriminator_steps, to_numpy(x)
-        self._adapt(self._adaptation.source(x, y), is_all=False)
-        history = self.fit(x, y, -(-len(x) // steps), verbose=0, shuffle=False).history
+        steps, source = self._compiled_options().discriminator_steps, self._one_batch(x, y)
+        self._adapt(source, is_all=False)
+        history = self.fit(x, y, -(-source.size // steps), 1, verbose=0, shuffle=False).history
         logs = {name: values[0] for name, values in history.items()}
         return logs if return_dict else [logs[name] for name in self.metrics_names]
 
     def test_on_batch(
-        self, x: TensorLike, y: Labels | None = None, return_dict: bool = False
+        self, x: Data, y: Labels | None = None, return_dict: bool = False
     ) -> Logs | list[float]:
         """Returns the logs for a batch in the data's units.
 
@@ -409,8 +414,7 @@ class CalibratedGAN(keras.Model):
             logs = model.test_on_batch(points[:64], return_dict=True)
             ```
         """
-        x = to_numpy(x)
-        return self.evaluate(x, y, len(x), verbose=0, return_dict=return_dict)
+        return self.evaluate(x, y, self._one_batch(x, y).size, verbose=0, return_dict=return_dict)
 
     def sample(
         self,
@@ -419,8 +423,11 @@ class CalibratedGAN(keras.Model):
         labels: Labels | None = None,
         refine: bool | int = False,
         truncation: float = 1.0,
-    ) -> np.ndarray:
+        where: Mapping[Name, object] | None = None,
+    ) -> Samples:
         """Returns generated examples, in the shape, range and dtype that `fit` was given.
+
+        A table's are a DataFrame, with the same columns and dtypes.
 
         Example:
             ```python
@@ -436,8 +443,11 @@ class CalibratedGAN(keras.Model):
                 density ratio. `True` means 20. The cost grows in proportion.
             truncation: Shrinks the noise towards its centre by this factor. Below 1, samples are
                 more typical and less varied.
+            where: For a table: the value, or a list of the values, that some columns must have.
+                Other rows are drawn and discarded, so the cost grows with their rarity.
         """
-        return np.concatenate(list(self.sample_batches(count, seed, labels, refine, truncation)))
+        batches = self._batches(count, seed, labels, refine, truncation, where)
+        return self._decoder().present(np.concatenate(list(batches)))
 
     def sample_batches(
         self,
@@ -446,7 +456,8 @@ class CalibratedGAN(keras.Model):
         labels: Labels | None = None,
         refine: bool | int = False,
         truncation: float = 1.0,
-    ) -> Iterator[np.ndarray]:
+        where: Mapping[Name, object] | None = None,
+    ) -> Iterator[Samples]:
         """Yields what `sample` returns a batch at a time, so that memory stays flat.
 
         Example:
@@ -454,16 +465,10 @@ class CalibratedGAN(keras.Model):
             total = sum(batch.sum(axis=0) for batch in model.sample_batches(100_000))
             ```
         """
-        sampler, candidates = self._ready_sampler(), weighting.candidate_count(refine)
-        if not 0 < truncation <= 1:
-            raise ValueError(f"`truncation` must be above 0 and at most 1. Received: {truncation}")
-        if refine and truncation < 1:
-            raise ValueError("The ratio is for untruncated samples. Use `refine` or `truncation`.")
-        calibration = self._current_calibration() if refine else None
-        codec = self._adaptation.output_codec
-        return sampler.batches(codec, count, seed, labels, truncation, candidates, calibration)
+        batches = self._batches(count, seed, labels, refine, truncation, where)
+        return map(self._decoder().present, batches)
 
-    def generate(self, noise: TensorLike, labels: Labels | None = None) -> np.ndarray:
+    def generate(self, noise: TensorLike, labels: Labels | None = None) -> Samples:
         """Like `sample`, for noise of your own.
 
         Example:
@@ -474,7 +479,8 @@ class CalibratedGAN(keras.Model):
         sampler, noise = self._ready_sampler(), to_numpy(noise).astype("float32")
         asked = self.condition.encode(None) if labels is None else self.condition.requested(labels)
         classes = None if asked is None else np.resize(asked, len(noise))
-        return sampler.from_noise(self._adaptation.output_codec, noise, classes)
+        codec = self._decoder()
+        return codec.present(sampler.from_noise(codec, noise, classes))
 
     def logits(self, x: Data, labels: Labels | None = None) -> np.ndarray:
         """Returns the training discriminator's output for examples in the data's units.
@@ -513,7 +519,7 @@ class CalibratedGAN(keras.Model):
         self._require_log_ratio()
         source = self._adaptation.labelled_source(data, labels)
         self._adapt(source)
-        codec, sampler = self._adaptation.output_codec, self._ready_sampler()
+        codec, sampler = self._decoder(), self._ready_sampler()
         may_jit = self.options is None or self.options.jit_compile is not False
         self._calibration = Calibration.fit(
             self._collect(source),
@@ -558,12 +564,14 @@ class CalibratedGAN(keras.Model):
         """
         calibration, wanted = self._current_calibration(), divergences.get(divergence)
         real = self._collect(self._adaptation.labelled_source(data, labels))
-        draw = functools.partial(self._ready_sampler().examples, self._adaptation.output_codec)
+        draw = functools.partial(self._ready_sampler().examples, self._decoder())
         return calibration.estimate(real, draw, wanted, seed)
 
     def __call__(
         self, inputs: Tensor | Sequence[Tensor], *args: object, **kwargs: object
     ) -> Tensor:
+        self._ready_sampler(refresh=False)
+        self._adaptation.output_codec.check_tensors()
         self._ready_sampler(refresh=not backend.is_tracing(keras.tree.flatten(inputs)[0]))
         return super().__call__(inputs, *args, **kwargs)
 
@@ -582,7 +590,7 @@ class CalibratedGAN(keras.Model):
             samples = model.predict(np.random.normal(size=(100, *model.latent_shape)))
             ```
         """
-        self._ready_sampler()
+        self._decoder().check_tensors()
         return super().predict(*args, **kwargs)
 
     def export(self, filepath: FilePath, format: str | None = None, **kwargs: object) -> None:
@@ -597,6 +605,7 @@ class CalibratedGAN(keras.Model):
             ```
         """
         sampler = self._ready_sampler()
+        self._adaptation.output_codec.check_tensors()
         specs = sampler.players.input_specs
         exporting.export(sampler.network, lambda x: self.call(x), specs, filepath, format, **kwargs)
 
@@ -651,6 +660,37 @@ class CalibratedGAN(keras.Model):
     @property
     def _outputs(self) -> int:
         return self.options.objective.outputs if self.options else 1
+
+    def _one_batch(self, x: Data, y: Labels | None) -> ArraySource:
+        if not isinstance(source := self._adaptation.source(x, y), ArraySource):
+            raise ValueError("Expected one batch, as an array. For a dataset, use `fit`.")
+        return source
+
+    def _batches(
+        self,
+        count: int | None,
+        seed: int | None,
+        labels: Labels | None,
+        refine: bool | int,
+        truncation: float,
+        where: Mapping[Name, object] | None,
+    ) -> Iterator[np.ndarray]:
+        sampler, candidates = self._ready_sampler(), weighting.candidate_count(refine)
+        if not 0 < truncation <= 1:
+            raise ValueError(f"`truncation` must be above 0 and at most 1. Received: {truncation}")
+        if refine and truncation < 1:
+            raise ValueError("The ratio is for untruncated samples. Use `refine` or `truncation`.")
+        calibration = self._current_calibration() if refine else None
+        codec = self._decoder()
+        return sampler.batches(
+            codec, count, seed, labels, truncation, candidates, calibration, where
+        )
+
+    def _decoder(self) -> Codec:
+        """The codec, once it has adjusted to the generator as it is now."""
+        sampler, codec = self._ready_sampler(), self._adaptation.output_codec
+        codec.follow(self.steps_done, sampler.outputs)
+        return codec
 
     def _adapt(self, source: Source, is_all: bool = True) -> None:
         if self.codec is None:
@@ -717,9 +757,10 @@ class CalibratedGAN(keras.Model):
         )
 
     def _collect(self, source: Source) -> Examples:
-        codec = self._adaptation.check(source).codec
+        checked = self._adaptation.check(source)
+        codec = checked.codec
         return collect(
-            source,
+            checked.source,
             lambda x, y: (codec.to_network(x), self.condition.encode(y)),
             codec.network_shape,
         )

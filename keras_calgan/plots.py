@@ -6,16 +6,17 @@ from typing import TYPE_CHECKING
 
 import matplotlib.figure
 import numpy as np
+import pandas as pd
 from keras import ops
 from PIL import Image
 
-from keras_calgan import divergences, grids
+from keras_calgan import divergences, grids, table_plots
 from keras_calgan.configurable import Identifier
 from keras_calgan.data import codecs
 from keras_calgan.data.codecs import Codec
 from keras_calgan.data.codecs.images import is_picture
 from keras_calgan.density_ratio import CalibrationReport
-from keras_calgan.types import Range
+from keras_calgan.types import Range, Samples
 
 if TYPE_CHECKING:
     from keras_calgan.evaluation import CopyingReport
@@ -137,14 +138,26 @@ def series(generated: np.ndarray, real: np.ndarray | None = None) -> Figure:
     return figure
 
 
+def table(generated: pd.DataFrame, real: pd.DataFrame | None = None) -> Figure:
+    """Shows the distribution of each of the first 24 columns, and their correlations.
+
+    Example:
+        ```python
+        kc.plots.table(frame[:100], real=frame[100:]).savefig("columns.png")
+        ```
+    """
+    table_plots.draw(figure := Figure(), generated, real)
+    return figure
+
+
 def samples(
-    generated: np.ndarray,
-    real: np.ndarray | None = None,
+    generated: Samples,
+    real: Samples | None = None,
     columns: int | None = None,
     data_range: Range | None = None,
     codec: Codec | None = None,
 ) -> Figure:
-    """Shows images as a grid, series as lines and vectors as a scatter plot, beside `real`.
+    """Shows images as a grid, series as lines, vectors as points or a table, beside `real`.
 
     Which they are is read from their values, unless you pass their model's `codec`.
 
@@ -153,6 +166,8 @@ def samples(
         kc.plots.samples(image_model.sample(16)).savefig("samples.png")
         ```
     """
+    if isinstance(generated, pd.DataFrame):
+        return table(generated, real)
     if codec is None:
         images = data_range is not None or codecs.look_like_images(generated)
         codec = codecs.for_shape(generated.shape[1:], images)
@@ -230,6 +245,8 @@ def closest_pairs(report: "CopyingReport") -> Figure:
         kc.plots.closest_pairs(report).savefig("closest.png")
         ```
     """
+    if isinstance(report.samples, pd.DataFrame):
+        return table(report.samples, report.neighbors)
     images = report.data_range is not None or codecs.look_like_images(report.samples)
     if not (images and is_picture(report.samples.shape[1:])):
         return samples(report.samples, report.neighbors)
@@ -246,4 +263,5 @@ __all__ = [
     "samples",
     "scatter",
     "series",
+    "table",
 ]

@@ -1,13 +1,14 @@
 """Drawing noise and labels, and turning them into examples."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 from keras import ops
 
 from keras_calgan.arguments import whole_number
 from keras_calgan.data.codecs import Codec
+from keras_calgan.data.schema import Name
 from keras_calgan.density_ratio import weighting
 from keras_calgan.density_ratio.calibration import Calibration
 from keras_calgan.density_ratio.examples import Examples
@@ -19,6 +20,9 @@ from keras_calgan.training.averaging import Average
 from keras_calgan.training.players import Players
 from keras_calgan.training.progress import Progress
 from keras_calgan.types import Labels
+
+# `where` gives up on rows that are rarer than one in so many, once it has drawn five times that.
+_RAREST = 100_000
 
 
 class Sampler:
@@ -61,6 +65,7 @@ class Sampler:
         truncation: float,
         candidates: int,
         calibration: Calibration | None,
+        where: Mapping[Name, object] | None = None,
     ) -> Iterator[np.ndarray]:
         """Checks a request at once, then yields its examples in the data's units."""
         asked = None if labels is None else self._condition.requested(labels)
@@ -69,6 +74,11 @@ class Sampler:
             raise ValueError(f"Give one label, or one for each of {total}. Received {len(asked)}.")
         seed = None if seed is None else whole_number("seed", seed, 0)
         noise_rng, label_rng = np.random.default_rng(seed).spawn(2)
+        if where:
+            any_rows = functools.partial(
+                self._draw, codec, self._block, None, noise_rng, truncation
+            )
+            selection = _Selection(any_rows, codec.selector(where))
 
         def block(start: int) -> np.ndarray:
             size = min(self._block, total - start)
@@ -77,6 +87,8 @@ class Sampler:
             else:
                 classes = np.broadcast_to(asked, (total,))[start : start + size].copy()
             draw = functools.partial(self._draw, codec, size, classes, noise_rng, truncation)
+            if where:
+                draw = functools.partial(selection.take, size)
             if calibration is None:
                 return draw()
 
@@ -98,6 +110,11 @@ class Sampler:
             samples = self._draw(codec, min(self._block, count - start), classes, rng)
             parts += self._as_seen(codec, samples, classes)
         return Examples.join(parts)
+
+    def outputs(self, count: int) -> np.ndarray:
+        """Returns the generator's outputs for fixed noise, before any decoding."""
+        noise = ops.convert_to_numpy(self._prior.sample((count, *self.players.latent_shape), 0))
+        return self._generate(noise, self._condition.draw(count, np.random.default_rng(0)))
 
     def from_noise(self, codec: Codec, noise: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
         """Returns the examples for this noise, in the data's units."""
@@ -131,3 +148,29 @@ class Sampler:
             yield Examples(
                 codec.to_network(samples[rows]), None if labels is None else labels[rows]
             )
+
+
+class _Selection:
+    """Draws rows and keeps those that match, which is exactly the model's conditional."""
+
+    def __init__(
+        self, draw: Callable[[], np.ndarray], matches: Callable[[np.ndarray], np.ndarray]
+    ) -> None:
+        self._draw, self._matches = draw, matches
+        self._waiting: list[np.ndarray] = []
+        self._drawn = self._found = self._taken = 0
+
+    def take(self, count: int) -> np.ndarray:
+        self._taken += count
+        while self._found < self._taken:
+            rows = self._draw()
+            self._waiting.append(rows[self._matches(rows)])
+            self._drawn += len(rows)
+            self._found += len(self._waiting[-1])
+            if self._drawn > _RAREST * max(5, self._found):
+                raise ValueError(
+                    f"Only {self._found} of {self._drawn:,} generated rows have the values that "
+                    "`where` asks for. Ask for values that occur together in the data."
+                )
+        taken, *self._waiting = np.split(np.concatenate(self._waiting), [count])
+        return taken

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 
@@ -45,6 +46,8 @@ Config: TypeAlias = dict[str, Any]
 State: TypeAlias = dict[str, Any]
 Logs: TypeAlias = dict[str, float]
 
+# Examples as users get them: an array, or the rows of a table.
+Samples: TypeAlias = np.ndarray | pd.DataFrame
 # Examples, with their labels if they have any.
 Batch: TypeAlias = tuple[np.ndarray, np.ndarray | None]
 # Classes as users give them: one or many indices, names or one-hot rows.
@@ -77,5 +80,5 @@ class Source(Protocol):
         """Yields batches that show what the data is like, without using them up."""
 
 
-# All that `fit` takes: an array, `(examples, labels)`, a dataset or an iterator of batches.
+# All that `fit` takes: an array, `(examples, labels)`, a DataFrame, a dataset or an iterator.
 Data: TypeAlias = TensorLike | Source | Mapping[str, TensorLike] | Iterable[object]

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from keras_calgan_cli import values
+from keras_calgan_cli import table_options, values
 
 if TYPE_CHECKING:
     from keras_calgan import CalibratedGAN
@@ -37,6 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--held-out", metavar="SOURCE", help="unseen real data: also check for copies of --real")
     add("--no-cache", action="store_true", help="neither read nor write cached statistics")
     add("--quiet", action="store_true", help="show no progress bar")
+    table_options.add_arguments(parser).add_argument(
+        "--target", metavar="COLUMN", help="also score how well the samples teach this column"
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -51,13 +54,17 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _evaluate(arguments: argparse.Namespace) -> tuple[Result, CopyingReport | None]:
-    from keras_calgan import evaluation
+    from keras_calgan import data, evaluation
 
-    real = arguments.real
-    if arguments.held_out and evaluation.holds_statistics(real):
+    real, held_out = arguments.real, arguments.held_out
+    if held_out and evaluation.holds_statistics(real):
         raise ValueError("--held-out needs the training examples as --real, not their statistics.")
     model = _load_model(Path(arguments.generated).expanduser())
     generated = arguments.generated if model is None else model
+    if is_table := data.table_files.is_table_file(real):
+        # The samples' file is as this library writes it, so the options are for the others.
+        options = table_options.reading(arguments)
+        real, held_out = (x and data.load(x, table_options=options) for x in (real, held_out))
     shared = {
         "data_range": arguments.data_range or "auto",
         "image_size": arguments.image_size,
@@ -65,10 +72,10 @@ def _evaluate(arguments: argparse.Namespace) -> tuple[Result, CopyingReport | No
         "verbose": not arguments.quiet,
     }
     extractor, copying = _extractor(arguments), None
-    if arguments.held_out:
+    if held_out is not None:
         # Without a trained network, copies are sought among the pixels or the vectors themselves.
         judge = "auto" if isinstance(extractor, str) else extractor
-        copying = evaluation.check_copying(generated, real, arguments.held_out, judge, **shared)
+        copying = evaluation.check_copying(generated, real, held_out, judge, **shared)
     result = evaluation.evaluate(
         generated,
         real,
@@ -76,6 +83,8 @@ def _evaluate(arguments: argparse.Namespace) -> tuple[Result, CopyingReport | No
         scores=arguments.scores,
         count=arguments.count,
         real_count=arguments.real_count,
+        held_out=held_out if is_table else None,
+        target=arguments.target,
         splits=arguments.splits,
         engine=arguments.engine,
         cache=not arguments.no_cache,

@@ -1,8 +1,13 @@
 """Writes samples from a run. It needs no data set."""
 
 import argparse
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from keras_calgan_cli import values
+
+if TYPE_CHECKING:
+    from keras_calgan.data.schema import Column, Name
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,10 +18,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--out",
         required=True,
         metavar="PATH",
-        help="a folder for PNG files, a .png grid, an .npy array or a .gif interpolation",
+        help="a folder for PNG files, a .png grid, an .npy array, a .gif interpolation, or a "
+        ".csv, .tsv or .parquet table",
     )
     add("--seed", type=int, metavar="S", help="default: new samples each time")
     add("--label", metavar="CLASS", help="one class of a conditional model, by name or index")
+    add(
+        "--where",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="COLUMN=VALUE",
+        help="only a table's rows with this value. Name a column again to allow another",
+    )
     add("--refine", action="store_true", help="pick better samples with the density ratio")
     add("--candidates", type=values.positive, metavar="N", help="for each refined sample (20)")
     add("--truncation", type=float, default=1.0, metavar="T", help="below 1: typical, less varied")
@@ -45,5 +59,18 @@ def run(arguments: argparse.Namespace) -> None:
     if animated:
         runs.write_interpolation(*request, overwrite=arguments.overwrite)
     else:
-        runs.write_samples(*request, refine, arguments.overwrite, arguments.truncation)
+        where = _conditions(arguments.where, getattr(model.codec, "schema", ()))
+        runs.write_samples(*request, refine, arguments.overwrite, arguments.truncation, where)
     print(f"Wrote {arguments.out}")
+
+
+def _conditions(texts: list[str], columns: "Sequence[Column]") -> "dict[Name, list[str | None]]":
+    """Reads `COLUMN=VALUE`, where both may hold an equals sign. No value means a gap."""
+    where: dict[Name, list[str | None]] = {}
+    for text in texts:
+        if "=" not in text:
+            raise ValueError(f"--where takes COLUMN=VALUE, not {text!r}.")
+        names = (column.name for column in columns if text.startswith(f"{column.name}="))
+        name = next(names, text.partition("=")[0])
+        where.setdefault(name, []).append(text.removeprefix(f"{name}=") or None)
+    return where

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from keras_calgan_cli import values
+from keras_calgan_cli import table_options, values
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,13 +13,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         default="mixture",
         metavar="SOURCE",
-        help="a folder or .zip of images, an .npy or .npz file, or a TensorFlow Datasets name "
-        "(default: a built-in mixture of Gaussians)",
+        help="a folder or .zip of images, a .csv, .tsv or .parquet table, an .npy or .npz file, "
+        "or a TensorFlow Datasets name (default: a built-in mixture of Gaussians)",
     )
     add("--out", default="run", metavar="RUN", help="the run folder (default: run)")
     budget = parser.add_mutually_exclusive_group().add_argument
     budget("--steps", type=values.positive, metavar="N", help="in total, earlier starts included")
-    budget("--minutes", type=float, metavar="M", help="default: 10 for images, 0.75 for vectors")
+    budget("--minutes", type=float, metavar="M", help="default: 10 for images; tables go by steps")
     add("--seed", type=int, default=0, metavar="S")
     add("--image-size", type=values.image_size, metavar="N|HxW", help="crop and resize to this")
     add("--conditional", action="store_true", help="learn the classes: subfolders or labels")
@@ -29,7 +29,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--divergence", default="rkl", metavar="NAME", help="default: rkl")
     add("--alpha", type=float, metavar="A", help="the share of reverse KL in mkl (default: 0.5)")
     add("--objective", default="calibrated", metavar="NAME", help="default: calibrated")
-    add("--architecture", metavar="NAME", help="photo, mlp, small_cnn, standard_cnn or resnet")
+    add(
+        "--architecture",
+        metavar="NAME",
+        help="photo, table, mlp, small_cnn, standard_cnn or resnet",
+    )
     add("--codec", choices=("images", "vectors"), help="the kind of data; series are vectors")
     add("--width", type=values.positive, metavar="N", help="the networks' channels or units")
     add("--latent-size", type=values.positive, metavar="N", help="the dimensions of the noise")
@@ -45,6 +49,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--extractor", metavar="NAME", help="choose best.keras by Frechet distance under this")
     add("--checkpoint-seconds", type=float, metavar="S", help="default: 15, growing to 120")
     add("--no-calibrate", action="store_true", help="skip what `sample --refine` needs")
+    table_options.add_arguments(parser).add_argument(
+        "--numeric", nargs="+", default=[], metavar="COLUMN", help="quantities that look like IDs"
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -61,12 +68,13 @@ def run(arguments: argparse.Namespace) -> None:
 
     same = """seed image_size batch_size conditional architecture objective discriminator_steps
         learning_rate extractor codec width latent_size precision generator_rate
-        discriminator_rate weights mirror start_from"""
+        discriminator_rate weights mirror start_from categorical numeric"""
     settings = runs.Settings(
         **{name: getattr(arguments, name) for name in same.split()},
         divergence=divergence,
         data_range=arguments.data_range or "auto",
         penalties=penalties,
+        table_options=table_options.reading(arguments) or None,
         augmentation=None if arguments.augmentation == "none" else arguments.augmentation,
     )
     model = runs.train(

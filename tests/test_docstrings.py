@@ -73,6 +73,7 @@ def test_the_example_runs(value, saved_models, tmp_path, monkeypatch):
     code = "\n".join(examples(value))
     names = {"kc": kc, "keras": keras, "np": np, "__name__": "example"}
     names |= copy.deepcopy({"points": DATA["model"], "images": DATA["image_model"]})
+    names["frame"] = tiny.homes()
     for name in DATA:
         if re.search(rf"\b{name}\b", code) and not re.search(rf"^{name} =", code, re.MULTILINE):
             names[name] = keras.saving.load_model(saved_models / f"{name}.keras")

@@ -217,8 +217,7 @@ def test_a_parquet_index_is_data_only_if_it_has_a_name(tmp_path):
 
 def test_written_text_is_plain(tmp_path):
     frame = EXPECTED.copy()
-    frame.attrs["whole_days"] = ["day"]
-    write_table(tmp_path / "out", [frame[:1], frame[1:2], frame[2:2], frame[2:]], ".CSV")
+    write_table(tmp_path / "out", [frame[:1], frame[1:2], frame[2:2], frame[2:]], ".CSV", ["day"])
     assert (tmp_path / "out").read_bytes() == CLEAN.encode()
 
 

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 from keras import layers
 
@@ -25,6 +26,23 @@ def points(count=32, width=2, seed=0):
 
 def images(count=16, shape=(8, 8, 1), seed=0):
     return np.random.default_rng(seed).integers(0, 256, (count, *shape), dtype="uint8")
+
+
+def homes(count=400, seed=0):
+    """A table with every usual kind of column. Its larger homes cost more."""
+    rng = np.random.default_rng(seed)
+    rooms = rng.integers(1, 6, count)
+    return pd.DataFrame(
+        {
+            "town": rng.choice(["north", "south", "=port"], count, p=[0.6, 0.36, 0.04]),
+            "rooms": rooms,
+            "price": (50 * rooms * rng.lognormal(0, 0.2, count)).round(1),
+            "garden": np.where(rng.random(count) < 0.7, 0, rng.integers(5, 90, count)),
+            "age": np.where(rng.random(count) < 0.2, np.nan, rng.integers(0, 80, count)),
+            "sold": rng.random(count) < rooms / 6,
+            "listed": rng.choice(pd.bdate_range("2020-01-01", "2023-12-31"), count),
+        }
+    )
 
 
 def stack(shape, *parts):
@@ -130,7 +148,9 @@ def shorten_training(patch):
     def short_fit(model, *arguments, **options):
         if options.get("steps_per_epoch", 0) > 20:
             options["steps_per_epoch"] = 20
+        if isinstance(arguments[0], pd.DataFrame):
+            options["steps_per_epoch"] = 20
         return fit(model, *arguments, **options)
 
     patch(kc.CalibratedGAN, "fit", short_fit)
-    patch(kc.runs, "train", lambda *arguments, minutes: train(*arguments, steps=2))
+    patch(kc.runs, "train", lambda *arguments, minutes=None: train(*arguments, steps=2))

@@ -6,8 +6,10 @@ import warnings
 import keras
 import numpy as np
 
-from keras_calgan.data.sources import head
-from keras_calgan.types import Batch, Data, Logs
+from keras_calgan.data.sources import head_as_given
+from keras_calgan.types import Data, Logs, Samples
+
+_Side = tuple[Samples, np.ndarray | None]
 
 _EXAMPLES = 256
 _FEWEST_HELD_OUT = 20
@@ -54,8 +56,10 @@ class Diagnostics(keras.callbacks.Callback):
 
     def __init__(self, real: Data, held_out: Data | None = None, warmup_steps: int = 500) -> None:
         super().__init__()
-        self.real = head(real, _EXAMPLES)
-        self.held_out = None if held_out is None else _unseen(head(held_out, _EXAMPLES), self.real)
+        self.real = head_as_given(real, _EXAMPLES)
+        self.held_out = (
+            None if held_out is None else _unseen(head_as_given(held_out, _EXAMPLES), self.real)
+        )
         self.warmup_steps = warmup_steps
         self._warned: set[str] = set()
 
@@ -79,7 +83,7 @@ class Diagnostics(keras.callbacks.Callback):
         if logs is not None:
             logs.update(found)
 
-    def _logits(self, examples: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
+    def _logits(self, examples: Samples, labels: np.ndarray | None) -> np.ndarray:
         logits = self.model.logits(examples, labels if self.model.condition.uses_labels else None)
         return logits.reshape(len(examples), -1).mean(axis=1)
 
@@ -98,11 +102,13 @@ class Diagnostics(keras.callbacks.Callback):
             warnings.warn(f"Step {self.model.steps_done}: {message}", TrainingWarning, stacklevel=2)
 
 
-def _unseen(held_out: Batch, training: Batch) -> Batch:
+def _unseen(held_out: _Side, training: _Side) -> _Side:
     """Drops the held-out examples that repeat training ones, which would hide memorisation."""
     examples, labels = held_out
     if len(examples) < _FEWEST_HELD_OUT:
         raise ValueError(f"`held_out` needs {_FEWEST_HELD_OUT} examples. Received {len(examples)}.")
+    if not isinstance(examples, np.ndarray):  # Rows of a table repeat by nature.
+        return held_out
     seen = {example.tobytes() for example in training[0].astype(examples.dtype)}
     new = np.array([example.tobytes() not in seen for example in examples])
     if new.sum() < _FEWEST_HELD_OUT:  # Data with few possible values repeats itself by nature.

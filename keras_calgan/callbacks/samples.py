@@ -9,7 +9,7 @@ import numpy as np
 
 from keras_calgan import plots
 from keras_calgan.arguments import whole_number
-from keras_calgan.data.sources import head
+from keras_calgan.data.sources import head_as_given
 from keras_calgan.files import atomic_path
 from keras_calgan.types import Data, FilePath, Logs
 
@@ -22,7 +22,7 @@ _GRID_PIXELS = 1024
 
 
 class Samples(keras.callbacks.Callback):
-    """Draws samples on fixed noise: a grid of images, lines for series, or a scatter plot.
+    """Draws samples on fixed noise: images, lines for series, a scatter plot or a table's columns.
 
     Example:
         ```python
@@ -50,7 +50,7 @@ class Samples(keras.callbacks.Callback):
         self.folder = None if folder is None else Path(folder)
         self.every = whole_number("every", every)
         self.count = None if count is None else whole_number("count", count)
-        self.real = None if real is None else head(real, _POINTS)[0]
+        self.real = None if real is None else head_as_given(real, _POINTS)[0]
         self.seed = seed
         self._display: DisplayHandle = None
 

@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from keras_calgan.arguments import whole_number
-from keras_calgan.data import mixture
+from keras_calgan.data import mixture, table_files
 from keras_calgan.data.image_store import ImageStore
 from keras_calgan.data.pictures import open_pictures
 from keras_calgan.data.resizing import Size, as_size, check_channels_last, default_size, resize
 from keras_calgan.data.sources import ArraySource, Rows, as_source, select_fields
-from keras_calgan.types import Batch, FilePath
+from keras_calgan.types import Batch, Config, FilePath
 
 _EXAMPLE_AND_LABEL_KEYS = {
     "x_train": "y_train",
@@ -30,6 +30,7 @@ def load(
     source: FilePath,
     image_size: int | tuple[int, int] | None = None,
     batch_size: int | None = None,
+    table_options: Config | None = None,
 ) -> ArraySource:
     """Loads data for `fit`, in its own units.
 
@@ -41,10 +42,11 @@ def load(
         ```
 
     Args:
-        source: A folder or a `.zip` of images, an `.npy` or `.npz` file, the name of a
-            TensorFlow Datasets data set, or `"mixture"`.
+        source: A folder or a `.zip` of images, a `.csv`, `.tsv` or `.parquet` table, an `.npy`
+            or `.npz` file, the name of a TensorFlow Datasets data set, or `"mixture"`.
         image_size: A side, or `(height, width)`. Images are cropped to the centre and resized.
         batch_size: Examples per batch. By default 32 images or 64 vectors.
+        table_options: For a table, arguments of `read_table`.
 
     Returns:
         A `keras.utils.PyDataset` of examples, with `labels` and `class_names` where it has them.
@@ -53,6 +55,12 @@ def load(
         whole_number("batch_size", batch_size)
     size = None if image_size is None else as_size(image_size)
     path = Path(source).expanduser()
+    if table_files.is_table_file(path):
+        table = as_source(table_files.read_table(path, **table_options or {}), batch_size)
+        assert isinstance(table, ArraySource)
+        return _resized(table, size)
+    if table_options:
+        raise ValueError(f"{source} is no table, so leave out the options that are for tables.")
     if source == "mixture":
         data = _resized(ArraySource(mixture.sample()), size)
     elif path.is_dir() or (path.suffix.lower() == ".zip" and path.exists()):
@@ -85,7 +93,8 @@ def _resized(data: ArraySource, size: Size | None) -> ArraySource:
 def _read_arrays(path: Path) -> ArraySource:
     if path.suffix.lower() not in (".npy", ".npz"):
         raise ValueError(
-            f"Cannot read {path}. Give a folder or a .zip of images, an .npy or an .npz file."
+            f"Cannot read {path}. Give a folder or a .zip of images, an .npy or .npz file, or a "
+            'table as .csv, .tsv or .parquet. From a spreadsheet, save it as "CSV UTF-8".'
         )
     arrays: Batch
     try:

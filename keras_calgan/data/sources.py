@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import keras
 import numpy as np
+import pandas as pd
 
 from keras_calgan.arguments import whole_number
+from keras_calgan.data.schema import Schema
 from keras_calgan.keras_internals import dataset_stages
-from keras_calgan.types import Batch, Data, Labels, Shape, Source
+from keras_calgan.types import Batch, Data, Labels, Samples, Shape, Source
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -52,6 +54,7 @@ class ArraySource(keras.utils.PyDataset):
         labels: One label per example, or `None`.
         class_names: The name of each class, or `None`.
         batch_size: Examples per batch. If you leave it out, `fit` takes its recipe's.
+        schema: For a table, the columns that `examples` holds as numbers.
     """
 
     def __init__(
@@ -60,6 +63,7 @@ class ArraySource(keras.utils.PyDataset):
         labels: np.ndarray | None = None,
         class_names: Sequence[str] | None = None,
         batch_size: int | None = None,
+        schema: Schema | None = None,
     ) -> None:
         super().__init__()
         if labels is not None and len(labels) != len(examples):
@@ -71,6 +75,7 @@ class ArraySource(keras.utils.PyDataset):
         self.examples = examples
         self.labels = labels
         self.class_names = class_names
+        self.schema = schema
         self.has_own_batches = batch_size is not None
         self.batch_size = whole_number(
             "batch_size",
@@ -101,12 +106,22 @@ class ArraySource(keras.utils.PyDataset):
     def subset(self, rows: np.ndarray) -> "ArraySource":
         """Returns the examples at `rows` as a source of their own, without copying them."""
         labels = None if self.labels is None else self.labels[rows]
+        return self.holding(_Subset(self.examples, rows), labels, self.schema)
+
+    def holding(
+        self, examples: Rows, labels: np.ndarray | None, schema: Schema | None
+    ) -> "ArraySource":
+        """Returns other examples with the same class names and batch size."""
         batch_size = self.batch_size if self.has_own_batches else None
-        return ArraySource(_Subset(self.examples, rows), labels, self.class_names, batch_size)
+        return ArraySource(examples, labels, self.class_names, batch_size, schema)
+
+    def present(self, examples: np.ndarray) -> Samples:
+        """Returns some of its examples as they were given: a table's as a DataFrame."""
+        return examples if self.schema is None else self.schema.frame(examples)
 
     def in_batches_of(self, size: int) -> "ArraySource":
         """Returns the same examples with another batch size."""
-        return ArraySource(self.examples, self.labels, self.class_names, size)
+        return ArraySource(self.examples, self.labels, self.class_names, size, self.schema)
 
 
 class _Subset:
@@ -119,6 +134,41 @@ class _Subset:
 
     def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
         return self._examples[self._rows[rows]]
+
+
+class _Adopted:
+    def __init__(self, examples: Rows, theirs: Schema, ours: Schema) -> None:
+        self._examples, self._theirs, self._ours = examples, theirs, ours
+        self.shape, self.dtype = (len(examples), len(ours)), examples.dtype
+
+    def __len__(self) -> int:
+        return len(self._examples)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
+        return self._ours.adopt(self._theirs, self._examples[rows])
+
+
+def under_schema(table: ArraySource, schema: Schema) -> ArraySource:
+    """Returns a table with the columns and the categories of `schema`, without copying it."""
+    assert table.schema is not None
+    return table.holding(_Adopted(table.examples, table.schema, schema), table.labels, schema)
+
+
+def schema_of(source: Source) -> Schema | None:
+    """Returns the columns of a table, and `None` for any other data."""
+    return source.schema if isinstance(source, ArraySource) else None
+
+
+def without_schema(source: Source) -> Source:
+    """Returns a table of numbers as plain vectors, and any other data as it is."""
+    if not isinstance(source, ArraySource) or source.schema is None:
+        return source
+    if others := [column.name for column in source.schema if column.kind != "number"]:
+        raise ValueError(
+            f"Column {others[0]!r} does not hold numbers, so the table cannot be taken for plain "
+            "vectors. Drop that column, or leave the codec, range and networks to the model."
+        )
+    return source.holding(source.examples, source.labels, None)
 
 
 class StreamSource:
@@ -178,6 +228,9 @@ def as_source(
         )
     if batch_size is not None:
         whole_number("batch_size", batch_size)
+    if isinstance(data, pd.DataFrame):
+        schema, labels = Schema.of(data), None if labels is None else to_numpy(labels)
+        return ArraySource(schema.matrix(data), labels, None, batch_size, schema)
     if isinstance(data, tuple | Mapping):
         data, found = select_fields(data)
         labels = found if labels is None else labels
@@ -236,6 +289,13 @@ def head(data: Data, count: int) -> Batch:
         if sum(len(examples) for examples, _ in batches) >= count:
             break
     return pick(join(batches), slice(count))
+
+
+def head_as_given(data: Data, count: int) -> tuple[Samples, np.ndarray | None]:
+    """Like `head`, but a table's rows are a DataFrame."""
+    source = as_source(data)
+    examples, labels = head(source, count)
+    return source.present(examples) if isinstance(source, ArraySource) else examples, labels
 
 
 def join(batches: Sequence[Batch]) -> Batch:

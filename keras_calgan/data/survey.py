@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from keras_calgan.data.schema import Schema
 from keras_calgan.data.sources import ArraySource, head, join, pick
 from keras_calgan.types import Batch, Shape, Source
 
@@ -14,6 +15,7 @@ from keras_calgan.types import Batch, Shape, Source
 STREAM_BATCHES = 500
 STREAM_BYTES = 2**26
 _SAMPLE_VALUES, _SAMPLE_EXAMPLES, _FEWEST_SAMPLED = 2**22, 100_000, 32
+_TABLE_ROWS_CHECKED = 2000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,13 +30,15 @@ class Survey:
         ```
 
     Attributes:
-        sample: Up to 100,000 examples or 4 million values, drawn from all that was read.
+        sample: Up to 100,000 examples or 4 million values, drawn from all that was read. Of a
+            table it is all rows, as numbers.
         sample_labels: Their labels, or `None`.
         minimum: The least value that was read.
         maximum: The greatest.
         labels: The labels of all that was read, or `None`.
         size: The number of examples in the data, or `None` if it may be endless.
         batch_size: The size of the data's own batches.
+        schema: The columns of a table, or `None`.
     """
 
     sample: np.ndarray
@@ -44,6 +48,7 @@ class Survey:
     labels: np.ndarray | None
     size: int | None
     batch_size: int
+    schema: Schema | None = None
 
     @property
     def shape(self) -> Shape:
@@ -111,6 +116,10 @@ def survey(source: Source, brief: bool = False, sampled: int = _SAMPLE_EXAMPLES)
 
 
 def _survey_array(source: ArraySource, capacity: int, brief: bool) -> Survey:
+    if source.schema is not None:  # Only all of its rows show its rarest categories.
+        rows = head(source, _TABLE_ROWS_CHECKED) if brief else source.take(slice(None))
+        sizes = source.size, source.batch_size
+        return Survey(*rows, -math.inf, math.inf, source.labels, *sizes, source.schema)
     sample = head(source, capacity)
     low, high = _extremes(sample[0])
     # Bytes cannot be NaN, and their range is known once they pass the values that masks use.

@@ -5,14 +5,12 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Collection
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 # Text that a spreadsheet would run. Apostrophes count, so that one more can always be taken off.
 FORMULA = r"'*(?: *[=+\-@]|[\t\r])"
@@ -118,10 +116,8 @@ class CellReader:
     expects_points: bool
     _marks_seen: set[str] = dataclasses.field(default_factory=set)
 
-    def frame(self, columns: dict[str, pa.ChunkedArray], text: Collection[str]) -> "pd.DataFrame":
+    def frame(self, columns: dict[str, pa.ChunkedArray], text: Collection[str]) -> pd.DataFrame:
         """Returns the typed table. It empties `columns` as it goes, to save memory."""
-        import pandas as pd
-
         marks = pa.array(["", *_GAPS, *_NUMBER_GAPS, *(self.missing or ())])
         names, typed, texts = list(columns), {}, {}
         number_gaps, has_empty_cells = set(), False
@@ -222,9 +218,7 @@ class CellReader:
             column.refuse(unclear, "which may have decimals or thousands", fix)
         return "."
 
-    def _dates(self, column: _Column) -> "pd.Series":
-        import pandas as pd
-
+    def _dates(self, column: _Column) -> pd.Series:
         coded = column.cells.dictionary_encode()
         cells, places = coded.dictionary, coded.indices.to_numpy()
         forms = {

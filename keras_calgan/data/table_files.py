@@ -7,27 +7,30 @@ import re
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TextIO
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from keras_calgan.data import table_cells
+from keras_calgan.data.schema import MOST_COLUMNS
 from keras_calgan.types import FilePath
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 ENDINGS = (".csv", ".tsv", ".parquet")
-MAX_COLUMNS = 1000
 _CELLS_AT_ONCE = 200_000
 _TOTALS = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _TITLE_FIX = "If a title or notes stand above the column names, delete them."
 
 # A row's first line in the file, and its cells.
 _Row = tuple[int, list[str]]
+
+
+def is_table_file(path: FilePath) -> bool:
+    """Whether a path names a table, by its ending."""
+    return Path(path).suffix.lower() in ENDINGS and not Path(path).expanduser().is_dir()
 
 
 def read_table(
@@ -40,10 +43,16 @@ def read_table(
     decimal: str | None = None,
     day_first: bool | None = None,
     header: bool | None = None,
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     """Reads a CSV, TSV or Parquet file into typed columns, or says what is wrong with it.
 
     Only `drop` changes how a Parquet file is read, since it has its own types.
+
+    Example:
+        ```python
+        frame.to_csv("homes.csv", sep=";", decimal=",", index=False)
+        homes = kc.data.read_table("homes.csv", drop=["listed"])
+        ```
 
     Args:
         path: The file.
@@ -55,7 +64,7 @@ def read_table(
         day_first: Whether 01/02/2024 is in February, if its column does not show it.
         header: Whether the first row names the columns. If not, they are "0", "1" and so on.
     """
-    path = Path(path)
+    path = Path(path).expanduser()
     texts, dropped = [*map(str, text)], [*map(str, drop)]
     if path.suffix.lower() not in ENDINGS:
         raise ValueError(
@@ -79,9 +88,9 @@ def read_table(
 
 def _check_names(names: list[str], text: list[str], drop: list[str]) -> None:
     kept = [name for name in names if name not in drop]
-    if len(kept) > MAX_COLUMNS:
+    if len(kept) > MOST_COLUMNS:
         raise ValueError(
-            f"it has {len(kept):,} columns, and the limit is {MAX_COLUMNS:,}. Remove some."
+            f"it has {len(kept):,} columns, and the limit is {MOST_COLUMNS:,}. Remove some."
         )
     if unknown := [name for name in text + drop if name not in names]:
         raise ValueError(f"it has no column {unknown[0]!r}. Its columns are {names}.")
@@ -92,9 +101,7 @@ def _check_names(names: list[str], text: list[str], drop: list[str]) -> None:
         raise ValueError(f"{count} columns are named {name!r}. Give each its own name.")
 
 
-def _read_parquet(path: Path, text: list[str], drop: list[str]) -> "pd.DataFrame":
-    import pandas as pd
-
+def _read_parquet(path: Path, text: list[str], drop: list[str]) -> pd.DataFrame:
     with path.open("rb") as source:
         try:
             file = pq.ParquetFile(source)
@@ -204,7 +211,7 @@ def _read_columns(
         titles.pop()
     rows = _even_rows(rows, top, len(titles))
     names = [title or f"Unnamed: {place}" for place, title in enumerate(titles)]
-    start = list(itertools.islice(rows, 1 if len(titles) > 2 * MAX_COLUMNS else 100))
+    start = list(itertools.islice(rows, 1 if len(titles) > 2 * MOST_COLUMNS else 100))
     if not start:
         raise ValueError("it has column names, but no rows.")
     if header is None and table_cells.is_data(titles, [cells for _, cells in start]):

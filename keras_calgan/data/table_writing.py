@@ -1,26 +1,27 @@
 """Writing a table file batch by batch."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from keras_calgan.data.schema import Name
 from keras_calgan.data.table_cells import FORMULA
 from keras_calgan.data.table_files import ENDINGS
 from keras_calgan.types import FilePath
 
-if TYPE_CHECKING:
-    import pandas as pd
 
-
-def write_table(path: FilePath, batches: Iterable["pd.DataFrame"], ending: str) -> None:
+def write_table(
+    path: FilePath, batches: Iterable[pd.DataFrame], ending: str, whole_days: Collection[Name] = ()
+) -> None:
     """Writes batches with the same columns as one file, of the kind that `ending` names.
 
-    In CSV and TSV, the columns in a batch's `attrs["whole_days"]` are written without a time.
+    In CSV and TSV, the columns in `whole_days` are written without a time.
     """
     if (ending := ending.lower()) not in ENDINGS:
         raise ValueError(f"A table's name must end in one of {', '.join(ENDINGS)}, not {ending!r}.")
@@ -35,12 +36,11 @@ def write_table(path: FilePath, batches: Iterable["pd.DataFrame"], ending: str) 
     with open(path, "wb") as file:
         _write_rows(file, [_guarded(pa.array([str(name)])) for name in first.columns], separator)
         for batch in batches:
-            days = batch.attrs.get("whole_days", [])
-            columns = [_cells(column, name in days) for name, column in batch.items()]
+            columns = [_cells(column, name in whole_days) for name, column in batch.items()]
             _write_rows(file, columns, separator)
 
 
-def _array(column: "pd.Series") -> pa.Array:
+def _array(column: pd.Series) -> pa.Array:
     try:
         array = pa.array(column, from_pandas=True)
     except (pa.ArrowInvalid, pa.ArrowTypeError):
@@ -49,7 +49,7 @@ def _array(column: "pd.Series") -> pa.Array:
     return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
 
 
-def _cells(column: "pd.Series", whole_days: bool) -> pa.Array:
+def _cells(column: pd.Series, whole_days: bool) -> pa.Array:
     array = _array(column)
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
@@ -86,7 +86,7 @@ def _write_rows(file: BinaryIO, columns: list[pa.Array], separator: str) -> None
     file.write("".join([(row or '""') + "\n" for row in rows.to_pylist()]).encode())
 
 
-def _table(batch: "pd.DataFrame") -> pa.Table:
+def _table(batch: pd.DataFrame) -> pa.Table:
     arrays = [_array(column) for _, column in batch.items()]
     # These notes let pandas restore its own dtypes, such as Int64.
     empty = batch.iloc[:0].astype(dict.fromkeys(batch.select_dtypes("category"), object))

@@ -14,11 +14,17 @@ from keras_calgan.evaluation.scores.frechet import gaussian_distance
 from keras_calgan.evaluation.scores.kernel import kernel_distance
 from keras_calgan.evaluation.scores.modes import MODE_SCORES, mode_scores
 from keras_calgan.evaluation.scores.neighbors import NEIGHBOR_SCORES, neighbor_scores
+from keras_calgan.evaluation.scores.tables import TABLE_SCORES
 from keras_calgan.evaluation.scores.wasserstein import sliced_wasserstein
 from keras_calgan.evaluation.statistics import Statistics
 
-SCORES = (*Identity.default_scores, *MODE_SCORES)
-LOWER_IS_BETTER = ("frechet_distance", "kernel_distance", "sliced_wasserstein")
+SCORES = (*Identity.default_scores, *MODE_SCORES, *TABLE_SCORES)
+LOWER_IS_BETTER = (
+    "frechet_distance",
+    "kernel_distance",
+    "sliced_wasserstein",
+    *(name for name in TABLE_SCORES if name != "utility"),
+)
 ENGINES = ("builtin", "tfgan")
 
 

@@ -32,8 +32,10 @@ from keras_calgan.evaluation.progress import Progress, show_progress
 from keras_calgan.evaluation.result import table
 from keras_calgan.evaluation.scores.base import check_count
 from keras_calgan.evaluation.scores.neighbors import center_of, distance_tiles, keep_nearest
+from keras_calgan.evaluation.scores.tables import RowSpace
+from keras_calgan.evaluation.tables import Sides, is_table, open_table
 from keras_calgan.files import cache_folder
-from keras_calgan.types import Config, DataRange, Range
+from keras_calgan.types import Config, DataRange, Range, Samples
 
 Space: TypeAlias = Callable[[np.ndarray], np.ndarray]
 
@@ -69,8 +71,8 @@ class CopyingReport:
         protocol: The extractor and the counts.
     """
 
-    samples: np.ndarray
-    neighbors: np.ndarray
+    samples: Samples
+    neighbors: Samples
     data_range: Range | None
     distances: np.ndarray
     held_out_distances: np.ndarray
@@ -155,7 +157,7 @@ def check_copying(
         training: All of the training data. It is read a batch at a time.
         held_out: Real examples that the generator never saw.
         extractor: Where distances are measured. `"auto"` uses pixels, or the vectors themselves
-            with their columns on one scale.
+            with their columns on one scale. A table's numbers count by rank.
         count: The most samples, and the most held-out examples, to look up.
         pairs: How many of the closest pairs to keep, for `plots.closest_pairs`.
         data_range: As in `Evaluator`.
@@ -164,6 +166,10 @@ def check_copying(
         verbose: Whether to show a progress bar on stderr.
     """
     whole_number("pairs", pairs)
+    if is_table(training) or is_table(generated):
+        real, unseen_rows = open_table(training, "training"), open_table(held_out, "held-out")
+        sides = Sides.of(generated, real, unseen_rows, count, None, seed)
+        return _check_table(sides, count, pairs, seed, verbose)
     fake = open_examples(generated, "generated", count, seed)
     train = open_examples(training, "training", None, seed)
     unseen = open_examples(held_out, "held-out", count, seed)
@@ -223,6 +229,25 @@ def check_copying(
             "Hold out examples that the generator never saw."
         )
     return next((report for report in reports if report.suspicious), reports[0])
+
+
+def _check_table(sides: Sides, count: int, pairs: int, seed: int, verbose: bool) -> CopyingReport:
+    """Rows have gaps, so their positions stand in for them, and the extractor looks them up."""
+    assert sides.held_out is not None
+    rows = np.concatenate([sides.generated, sides.real, sides.held_out])
+    ends = np.cumsum([len(sides.generated), len(sides.real)])
+    fake, training, held_out = np.split(np.arange(len(rows))[:, None], ends)
+    space = RowSpace(sides.real, sides.schema.categorical)
+    ranks = Extractor(
+        lambda numbers: space(rows[numbers[:, 0].astype(int)]), "ranks and categories"
+    )
+    report = check_copying(
+        fake, training, held_out, ranks, count=count, pairs=pairs, seed=seed, verbose=verbose
+    )
+    samples, neighbors = (
+        sides.schema.frame(rows[x[:, 0]]) for x in (report.samples, report.neighbors)
+    )
+    return dataclasses.replace(report, samples=samples, neighbors=neighbors)
 
 
 def _is_significant(close: list[int], totals: list[int]) -> bool:

@@ -9,6 +9,7 @@ from typing import cast
 
 from keras_calgan.arguments import whole_number
 from keras_calgan.data.ranges import parse_range
+from keras_calgan.data.schema import Name
 from keras_calgan.evaluation import column_scale, extractors
 from keras_calgan.evaluation.alignment import align
 from keras_calgan.evaluation.baseline import score_real_data
@@ -25,6 +26,7 @@ from keras_calgan.evaluation.progress import Progress, show_progress
 from keras_calgan.evaluation.result import Result
 from keras_calgan.evaluation.scores.frechet import BIAS_NOTE, WIDEST
 from keras_calgan.evaluation.scores.modes import MODE_SCORES
+from keras_calgan.evaluation.scores.tables import TABLE_SCORES
 from keras_calgan.evaluation.statistics import (
     Statistics,
     collect,
@@ -32,6 +34,7 @@ from keras_calgan.evaluation.statistics import (
     holds_statistics,
     real_statistics,
 )
+from keras_calgan.evaluation.tables import TableEvaluator, is_table
 from keras_calgan.types import DataRange, FilePath
 
 FOREIGN_NOTE = (
@@ -50,8 +53,8 @@ class Evaluator:
         ```
 
     Args:
-        real: A `CalibratedGAN`, an array, a dataset, a source that `data.load` takes,
-            `Statistics`, or the path of saved ones.
+        real: A `CalibratedGAN`, an array, a DataFrame, a dataset, a source that `data.load`
+            takes, `Statistics`, or the path of saved ones.
         extractor: `"inception"`, `"inception_v3"`, `"dinov2"`, `"digits"`, `"pixels"`,
             `"identity"`, a Keras model, a function or an `Extractor`. `"auto"` is identity for
             vectors and series, digits for grey 28x28 images and TF-GAN's Inception for other
@@ -59,7 +62,11 @@ class Evaluator:
         scores: The names of the scores. By default, all that suit the extractor.
         without: Names to leave out of that default.
         count: How many generated examples: by default 10,000 of a model, and all of any data.
+            A table's model gives as many as there are real rows, from 1,000 to 100,000.
         real_count: How many real examples, likewise.
+        held_out: For a table, real rows that the generator never saw. They judge the detector and
+            the utility, and show whether samples lie too near the training rows.
+        target: For a table, the column whose prediction the utility measures.
         data_range: `"auto"`, the `(low, high)` of images, or `None` if the examples are not images.
         image_size: A side or `(height, width)` to read images in files at. By default that is the
             size of the model, or of the other side, or their own.
@@ -81,6 +88,8 @@ class Evaluator:
         without: Collection[str] = (),
         count: int | None = None,
         real_count: int | None = None,
+        held_out: Scorable | None = None,
+        target: Name | None = None,
         data_range: DataRange = "auto",
         image_size: int | Size | None = None,
         splits: int = 1,
@@ -98,6 +107,30 @@ class Evaluator:
         self._splits = whole_number("splits", splits)
         self._neighbors = whole_number("neighbors", neighbors)
         self._engine = check_engine(engine, splits)
+        self._table = None
+        if is_table(real) and not isinstance(real, Statistics):
+            if extractor != "auto":
+                raise ValueError("A table is scored on its own columns. Leave `extractor` out.")
+            self._table = TableEvaluator(
+                real,
+                held_out,
+                target,
+                self._requested,
+                without,
+                (count, real_count),
+                seed,
+                baseline,
+            )
+            return
+        if (
+            held_out is not None
+            or target is not None
+            or set(self._requested or ()) & set(TABLE_SCORES)
+        ):
+            raise ValueError(
+                f"`held_out`, `target` and the scores {', '.join(TABLE_SCORES)} are for tables. "
+                "Leave them out, or pass a DataFrame as `real`."
+            )
         self._is_mixture = isinstance(real, str) and real == "mixture"
         if holds_statistics(real):
             real = Statistics.load(cast(FilePath, real))
@@ -111,12 +144,15 @@ class Evaluator:
         self._defaults: dict[str, Extractor] = {}
         self._latest: tuple[object, Statistics] | None = None
 
-    def prepare(self, generated: Scorable | None = None) -> Statistics:
+    def prepare(self, generated: Scorable | None = None) -> Statistics | None:
         """Does all that `score` does short of reading samples, so that mistakes surface now.
 
         Returns:
-            The real statistics, in the form in which `generated` is compared with them.
+            The real statistics, in the form in which `generated` is compared with them. A table
+            has none.
         """
+        if self._table is not None:
+            return None
         others = [] if generated is None else [self._open(generated)]
         extractor, names = self._settle(others)
         needs_logits = others and self._requested and "classifier_score" in names
@@ -127,6 +163,8 @@ class Evaluator:
 
     def score(self, generated: Scorable) -> Result:
         """Scores a `CalibratedGAN`, an array, a dataset, or a source that `data.load` takes."""
+        if self._table is not None:
+            return self._table.score(generated)
         with show_progress(self._verbose) as progress:
             return self._score(self._open(generated), progress)
 
@@ -169,6 +207,8 @@ class Evaluator:
         return Result(values, extractor.reported_name, protocol, notes, baseline)
 
     def _open(self, generated: Scorable) -> ExampleSet:
+        if is_table(generated):
+            raise ValueError("The samples are a table. Pass a DataFrame or its file as `real` too.")
         return open_examples(generated, "generated", self._count, self._seed)
 
     def _settle(self, others: list[ExampleSet]) -> tuple[Extractor, list[str]]:
@@ -232,6 +272,8 @@ def evaluate(
     scores: str | Iterable[str] | None = None,
     count: int | None = None,
     real_count: int | None = None,
+    held_out: Scorable | None = None,
+    target: Name | None = None,
     data_range: DataRange = "auto",
     image_size: int | Size | None = None,
     splits: int = 1,
@@ -260,6 +302,8 @@ def evaluate(
         scores=scores,
         count=count,
         real_count=real_count,
+        held_out=held_out,
+        target=target,
         data_range=data_range,
         image_size=image_size,
         splits=splits,
@@ -295,7 +339,7 @@ def compute_statistics(
         kc.evaluation.evaluate(images, "real.npz")
         ```
     """
-    return Evaluator(
+    statistics = Evaluator(
         real,
         extractor,
         scores=scores,
@@ -306,6 +350,9 @@ def compute_statistics(
         cache=cache,
         verbose=verbose,
     ).prepare()
+    if statistics is None:
+        raise ValueError("A table's scores need its rows. Pass the table itself to `evaluate`.")
+    return statistics
 
 
 def _missing_logits(extractor: Extractor) -> ValueError:

@@ -1,7 +1,9 @@
 """What a run tells its user before the first step."""
 
+import textwrap
+
 from keras_calgan import backend, recipes
-from keras_calgan.data import ArraySource
+from keras_calgan.data import ArraySource, Tables
 from keras_calgan.model import CalibratedGAN
 from keras_calgan.runs.settings import Settings
 
@@ -14,6 +16,12 @@ def describe(data: ArraySource, model: CalibratedGAN, settings: Settings) -> str
 
 
 def _data(data: ArraySource, model: CalibratedGAN) -> str:
+    if isinstance(model.codec, Tables):
+        return (
+            f"Read {data.size:,} rows of {len(model.codec.schema)} columns:\n"
+            f"{textwrap.indent(model.codec.describe(), '  ')}\n"
+            "To change that, start a new run with --categorical, --numeric or --drop."
+        )
     shape = data.examples.shape[1:]
     form = f"examples of shape {shape}"
     if model.codec is not None and model.codec.plot == "image_grid":

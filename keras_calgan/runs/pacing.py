@@ -88,16 +88,18 @@ class Pacer(keras.callbacks.Callback):
 
     def seconds_left(self, step: int) -> float | None:
         """The time until the budget is spent, checkpoints included, once the pace is known."""
-        if self.steps is None:
-            return max(0, self._seconds - self.elapsed)
-        if self._first is None or step == self._first[0]:
-            return 0 if step >= self.steps else None
-        return (self.steps - step) * (self.elapsed - self._first[1]) / (step - self._first[0])
+        left = max(0, self._seconds - self.elapsed)
+        if self.steps is not None and step >= self.steps:
+            return 0
+        if self.steps is not None and self._first is not None and step > self._first[0]:
+            pace = (self.elapsed - self._first[1]) / (step - self._first[0])
+            left = min(left, (self.steps - step) * pace)
+        return left if left < math.inf else None
 
     def _show(self, step: int, end: str) -> None:
         self._shown_at, left = self.elapsed, self.seconds_left(step)
         parts = [
-            f"step {step:,}" + (f" of {self.steps:,}" if self.steps else ""),
+            f"step {step:,}" + (f" of {self.steps:,}" if self._seconds == math.inf else ""),
             f"{_clock(self.elapsed)} spent" + ("" if left is None else f", {_clock(left)} left"),
             self._score,
         ]

@@ -1,18 +1,22 @@
-"""Samples as files: an array, a folder of images, one picture or an animation."""
+"""Samples as files: an array, a table, a folder of images, one picture or an animation."""
 
 import itertools
 import math
 import urllib.parse
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from keras import ops
 from PIL import GifImagePlugin, Image
 
 from keras_calgan import files, grids, plots
 from keras_calgan.arguments import whole_number
+from keras_calgan.data import Tables, table_files
 from keras_calgan.data.ranges import infer_range
+from keras_calgan.data.schema import Name
+from keras_calgan.data.table_writing import write_table
 from keras_calgan.model import CalibratedGAN
 from keras_calgan.types import FilePath, Range, Shape
 
@@ -37,6 +41,7 @@ def write_samples(
     refine: bool | int = False,
     overwrite: bool = False,
     truncation: float = 1.0,
+    where: Mapping[Name, object] | None = None,
 ) -> None:
     """Writes samples in flat memory. Nothing appears at `path` until all of it is written.
 
@@ -49,7 +54,8 @@ def write_samples(
     Args:
         model: A trained model.
         path: An `.npy` file, a `.png` grid or scatter plot, or a new or empty folder for PNG
-            files. A conditional model's classes take turns, and each gets a subfolder.
+            files. A conditional model's classes take turns, and each gets a subfolder. A table
+            goes to a `.csv`, `.tsv` or `.parquet` file, or to a `.png` of its columns.
         count: How many samples. A grid holds at most 4,096 of them and 89 million pixels, and a
             scatter plot shows the first 5,000.
         seed: As in `sample`.
@@ -57,17 +63,24 @@ def write_samples(
         refine: As in `sample`.
         overwrite: Whether an existing file may be replaced. A folder's contents never are.
         truncation: As in `sample`.
+        where: As in `sample`.
     """
-    path, ending = _target(path, overwrite, (".npy", ".png", ""))
+    table = model.codec if isinstance(model.codec, Tables) else None
+    endings = (*table_files.ENDINGS, ".png") if table else (".npy", ".png", "")
+    path, ending = _target(path, overwrite, endings)
     shape = _example_shape(model, needs_pictures=ending == "")
     count = whole_number("count", count)
     is_grid = ending == ".png" and _makes_pictures(model)
     if is_grid:
         _check_count(count, shape, MOST_IN_ONE_PICTURE)
     labels = _labels(model, count, label)
-    batches = model.sample_batches(count, seed, labels, refine, truncation)
+    batches = model.sample_batches(count, seed, labels, refine, truncation, where)
     with files.atomic_path(path) as partial:
-        if ending == ".npy":
+        if table and ending == ".png":
+            plots.table(pd.concat(itertools.islice(batches, 2))).savefig(partial)
+        elif table:
+            write_table(partial, batches, ending, table.whole_days)
+        elif ending == ".npy":
             _write_array(partial, batches, count)
         elif ending == "":
             _write_folder(partial, _Painter(model).images(batches), labels, model, count)

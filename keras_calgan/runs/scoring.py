@@ -11,11 +11,15 @@ from keras_calgan.networks import calling
 from keras_calgan.types import Logs
 
 Scorer = Callable[[CalibratedGAN], Logs]
-_SCORED_EXAMPLES = 1000
+_SCORED_EXAMPLES, _SCORED_ROWS = 1000, 5000
 
 
 def scorer(data: ArraySource, model: CalibratedGAN, extractor: str | None) -> Scorer:
     """Returns a function that gives one score, lower for better. It loads any weights now."""
+    if data.schema is not None:
+        counts = {"count": _SCORED_ROWS, "real_count": _SCORED_ROWS}
+        trees = Evaluator(data, extractor or "auto", scores="detector_auc", **counts)  # type: ignore[arg-type]
+        return lambda candidate: trees.score(candidate).to_dict()["scores"]
     features = extractor or _recipes_judge(model)
     evaluator = Evaluator(
         data,

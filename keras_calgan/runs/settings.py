@@ -11,6 +11,7 @@ import numpy as np
 from keras_calgan import recipes
 from keras_calgan.configurable import Identifier
 from keras_calgan.data import codecs
+from keras_calgan.data.schema import Name
 from keras_calgan.data.sources import ArraySource
 from keras_calgan.data.survey import survey
 from keras_calgan.model import CalibratedGAN
@@ -56,6 +57,9 @@ class Settings:
         weights: Likewise. It is needed only until the first checkpoint.
         mirror: Whether training also sees each image flipped left to right.
         start_from: A run or a model to fine-tune. It brings its networks, and its image size.
+        categorical: As in `data.Tables`.
+        numeric: Likewise.
+        table_options: How to read a table's file: arguments of `data.read_table`, such as `drop`.
     """
 
     seed: int = 0
@@ -80,6 +84,9 @@ class Settings:
     weights: str | None = None
     mirror: bool = False
     start_from: str | None = None
+    categorical: Sequence[Name] = ()
+    numeric: Sequence[Name] = ()
+    table_options: Config | None = None
 
     def __post_init__(self) -> None:
         if self.learning_rate is not None and not 0 < self.learning_rate < 1:
@@ -102,22 +109,28 @@ class Settings:
                     "architecture, width, latent size, precision and weights."
                 )
             return self.origin.recipe.replace(**fields)
-        architecture = (
-            self.architecture
-            or codecs.choose(survey(data), self.data_range, self.codec).default_recipe
-        )
-        return recipes.get(architecture).replace(**fields)
+        return recipes.get(self.architecture or self._kind(data).default_recipe).replace(**fields)
+
+    def _kind(self, data: ArraySource) -> codecs.Codec:
+        """A codec that can say what the data is. A table's need not learn anything for that."""
+        if data.schema is not None:
+            return codecs.Tables(self.categorical, self.numeric)
+        if self.categorical or self.numeric:
+            raise ValueError("Only a table has columns to name. Leave categorical and numeric out.")
+        return codecs.choose(survey(data, brief=True), self.data_range, self.codec)
 
     def new_model(self, data: ArraySource) -> CalibratedGAN:
         """Returns a compiled model that has adapted to `data`, and has not trained."""
-        if self.mirror and not codecs.choose(survey(data), self.data_range, self.codec).is_image:
+        kind = self._kind(data)
+        if self.mirror and not kind.is_image:
             raise ValueError("Only images can be mirrored. Leave `mirror` out.")
+        codec: Identifier[codecs.Codec] | None = kind if data.schema else self.codec
         recipe = self.recipe(data)
         model = CalibratedGAN(
             seed=self.seed,
             condition="classes" if self.conditional else None,
             data_range="auto" if self.mirror else self.data_range,
-            codec=codecs.Images(self.data_range, mirror=True) if self.mirror else self.codec,
+            codec=codecs.Images(self.data_range, mirror=True) if self.mirror else codec,
             architecture=None if self.origin else recipe,
             start_from=self.origin,
         )
@@ -148,7 +161,7 @@ class Settings:
 
     def identity(self, data: ArraySource) -> Config:
         """What must match for a run to resume. The data may move, but not change."""
-        digest = hashlib.sha256()
+        digest = hashlib.sha256(repr(data.schema).encode() if data.schema else b"")
         for examples, labels in data.batches():
             digest.update(np.ascontiguousarray(examples).data)
             digest.update(

@@ -4,14 +4,16 @@ import math
 import signal
 import sys
 from pathlib import Path
+from typing import cast
 
 import numpy as np
+import pandas as pd
 from keras import ops
 
 from keras_calgan import backend, callbacks, files
 from keras_calgan.arguments import whole_number
 from keras_calgan.data import ArraySource, load
-from keras_calgan.data.sources import default_batch_size
+from keras_calgan.data.sources import as_source, default_batch_size, without_schema
 from keras_calgan.density_ratio.examples import TooFewExamples
 from keras_calgan.model import CalibratedGAN
 from keras_calgan.runs.description import describe
@@ -27,7 +29,7 @@ _HELD_OUT, _FEWEST_TO_HOLD_OUT = 20, 200
 
 
 def train(
-    source: FilePath | ArraySource,
+    source: FilePath | ArraySource | pd.DataFrame,
     out: FilePath,
     settings: Settings | None = None,
     *,
@@ -47,17 +49,20 @@ def train(
         ```
 
     Args:
-        source: What `data.load` takes, or what it returned.
+        source: What `data.load` takes, what it returned, or a DataFrame.
         out: A new or empty folder, or this run's.
         settings: The run's `Settings`.
         steps: The run's total number of steps, earlier starts included.
-        minutes: Or its total time. With neither, vectors get 45 seconds and images 10 minutes.
+        minutes: Or its total time. With neither, images get 10 minutes, vectors 45 seconds,
+            and a table as many steps as its recipe needs. A small table ends early, before it is
+            learned by heart.
         checkpoint_seconds: The time between checkpoints. By default it grows from 15 to 120.
         calibrate: Whether to fit the density ratio at the end, which refined sampling needs.
         verbose: Whether to show progress.
     """
     settings, folder = settings or Settings(), RunFolder(out)
     _check_budget(steps, minutes, checkpoint_seconds)
+    source = cast(ArraySource, as_source(source)) if isinstance(source, pd.DataFrame) else source
     _check_apart(source, folder)
     with folder.claimed():
         record = Record.read(files.newest(folder.record)) if folder.has_progress else None
@@ -69,8 +74,7 @@ def train(
         with backend.use_all_gpus():
             # Bad data and missing weights are reported before a new run writes anything.
             model = settings.new_model(data) if record is None else folder.recover()
-            if steps is None and minutes is None:
-                minutes = 10 if model.codec and model.codec.is_image else 0.75
+            steps, minutes = _budget(steps, minutes, model, data.size)
             score = scorer(data, model, settings.extractor)
             _update_record(record, identity, model, folder, verbose)
             _say(verbose, describe(data, model, settings))
@@ -102,6 +106,18 @@ def _check_budget(steps: int | None, minutes: float | None, interval: float | No
         raise ValueError(f"`checkpoint_seconds` must be positive. Received: {interval}")
 
 
+def _budget(
+    steps: int | None, minutes: float | None, model: CalibratedGAN, size: int
+) -> tuple[int | None, float | None]:
+    """Returns the steps and the minutes, of which the first to be spent ends the run."""
+    assert model.recipe is not None and model.codec is not None
+    if minutes is not None:
+        return model.recipe.most_steps(size), minutes
+    if steps := steps or model.recipe.default_steps(size):
+        return steps, None
+    return None, 10 if model.codec.is_image else 0.75
+
+
 def _check_apart(source: FilePath | ArraySource, folder: RunFolder) -> None:
     """A folder named like a data set would be read in its place, once it exists."""
     if isinstance(source, ArraySource) or source == "mixture":
@@ -114,7 +130,13 @@ def _load(source: FilePath | ArraySource, settings: Settings, record: Record | N
     size = settings.image_size
     if size is None and settings.start_from is not None:
         size = record.settings["image_size"] if record else _image_size(settings.origin)
-    data = source if isinstance(source, ArraySource) else load(source, size)
+    data = (
+        source
+        if isinstance(source, ArraySource)
+        else load(source, size, None, settings.table_options)
+    )
+    if settings.codec == "vectors" or settings.data_range != "auto":
+        data = cast(ArraySource, without_schema(data))
     # A run keeps its batch size, even if the default has changed since it began.
     default = record.settings["batch_size"] if record else settings.recipe(data).batch_size
     default = default or default_batch_size(data.examples.shape[1:])

@@ -7,13 +7,15 @@ import numpy as np
 from keras_calgan.configurable import Identifier, resolve
 from keras_calgan.data.codecs.base import Codec, Outputs, Units
 from keras_calgan.data.codecs.images import Images
+from keras_calgan.data.codecs.tables import Tables
 from keras_calgan.data.codecs.vectors import Vectors
 from keras_calgan.data.survey import Survey
 from keras_calgan.types import DataRange, Shape
 
-__all__ = ["NAMES", "Codec", "Images", "Outputs", "Units", "Vectors"]
+__all__ = ["NAMES", "Codec", "Images", "Outputs", "Tables", "Units", "Vectors"]
 
-NAMES: dict[str, type[Images | Vectors]] = {"images": Images, "vectors": Vectors}
+_SCALED: dict[str, type[Images | Vectors]] = {"images": Images, "vectors": Vectors}
+NAMES: dict[str, type[Codec]] = {**_SCALED, "tables": Tables}
 _NARROWEST_IMAGE, _NARROWEST_FLOAT_IMAGE = 4, 8
 # How much longer, or rougher, one axis of a grey picture can plausibly be than the other.
 _MOST_LOPSIDED = 4
@@ -22,8 +24,8 @@ _MOST_UNEVEN_SPREAD = 0.3
 
 def get(identifier: Identifier[Codec], data_range: DataRange = "auto") -> Codec:
     """Returns a new, unadapted codec for a name, a config or an instance."""
-    if isinstance(identifier, str) and identifier in NAMES:
-        return NAMES[identifier](data_range)
+    if isinstance(identifier, str) and identifier in _SCALED:
+        return _SCALED[identifier](data_range)
     found = resolve(identifier, Codec, NAMES)
     if not isinstance(data_range, str):
         raise ValueError(f"Give `data_range` to the codec, not beside it. Received: {found!r}")
@@ -37,7 +39,8 @@ def choose(
     # A stated range says that all values share one unit, as pixels do.
     stated = not isinstance(data_range, str | None)
     images = (stated and len(data.shape) >= 2) or look_like_images(data.sample)
-    codec = get(requested or ("images" if images else "vectors"), data_range)
+    kind = "tables" if data.schema else "images" if images else "vectors"
+    codec = get(requested or kind, data_range)
     codec.adapt(data)
     return codec
 

@@ -1,5 +1,6 @@
 """`Codec`: all that depends on the kind of data."""
 
+from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Literal, NamedTuple, TypeVar
 
@@ -9,8 +10,10 @@ from keras import ops
 from keras_calgan import backend
 from keras_calgan.configurable import Configurable
 from keras_calgan.data.ranges import parse_range, within
+from keras_calgan.data.schema import Name
+from keras_calgan.data.sources import without_schema
 from keras_calgan.data.survey import Survey, check_finite, check_shape, same_shape
-from keras_calgan.types import DataRange, Range, Shape, State, Tensor
+from keras_calgan.types import DataRange, Range, Samples, Shape, Source, State, Tensor
 
 Array = TypeVar("Array", np.ndarray, Tensor)
 
@@ -86,10 +89,15 @@ class Codec(Configurable):
 
     def decode_tensor(self, outputs: Tensor) -> Tensor:
         """`decode` in `keras.ops`, without rounding. `model(z)`, `predict` and `export` need it."""
-        raise ValueError(
-            f"{type(self).__name__} decodes in NumPy only. Use `model.generate(noise)`, or give "
-            "the codec a `decode_tensor`."
-        )
+        raise NotImplementedError
+
+    def check_tensors(self) -> None:
+        """Says why there is no `decode_tensor`, if there is none."""
+        if type(self).decode_tensor is Codec.decode_tensor:
+            raise ValueError(
+                f"{type(self).__name__} decodes in NumPy only. Use `model.generate(noise)`, or "
+                "give the codec a `decode_tensor`."
+            )
 
     @property
     def default_recipe(self) -> str:
@@ -97,7 +105,7 @@ class Codec(Configurable):
         return "mlp"
 
     @property
-    def plot(self) -> Literal["image_grid", "series", "scatter"]:
+    def plot(self) -> Literal["image_grid", "series", "scatter", "table"]:
         """The function of `plots` that shows the data."""
         return "series" if len(self.shape) == 2 else "scatter"
 
@@ -120,12 +128,27 @@ class Codec(Configurable):
             )
         self.network_shape = generator.shape
 
+    def accept(self, source: Source) -> Source:
+        """Returns data in the form that `to_network` takes."""
+        return without_schema(source)
+
     def check(self, data: Survey) -> None:
         """Refuses later data that is not of the kind that it learned."""
         check_shape(data.sample, self.shape)
 
     def observe(self, examples: np.ndarray) -> None:
         """Sees later training data. It may change `decode`, but never `encode`."""
+
+    def follow(self, step: int, generate: Callable[[int], np.ndarray]) -> None:
+        """Lets `decode` adjust to the generator as it is at `step`. `generate` takes a count."""
+
+    def selector(self, where: Mapping[Name, object]) -> Callable[[np.ndarray], np.ndarray]:
+        """Returns a function that tells which examples meet the `where` of `sample`."""
+        raise ValueError("`where` needs a model of a table. For classes, use `labels`.")
+
+    def present(self, examples: np.ndarray) -> Samples:
+        """Returns what `from_network` gave in the form that users get."""
+        return examples
 
     def to_network(
         self, examples: np.ndarray, rng: np.random.Generator | None = None
