@@ -7,9 +7,11 @@ theme:
 nav:
   - Tour: index.md
   - Tutorials:
+      - tutorials/own-folder.md
+      - tutorials/fine-tuning.md
+      - tutorials/table.md
       - tutorials/mixture.md
       - tutorials/mnist.md
-      - tutorials/own-folder.md
       - tutorials/custom-divergence.md
   - Guides:
       - theory.md
@@ -18,6 +20,8 @@ nav:
       - pictures.md
       - training.md
       - photos.md
+      - tables.md
+      - table-files.md
       - runs.md
       - evaluation.md
       - density-ratio.md

@@ -107,7 +107,7 @@ def test_networks_of_your_own_take_a_frame_of_numbers_as_vectors():
 
 
 def test_fit_without_a_budget_takes_the_recipes_steps(monkeypatch):
-    assert [kc.recipes.Table().default_steps(x) for x in (100, 2000, 10**6)] == [1000, 6000, 30_000]
+    assert [kc.recipes.Table().default_steps(x) for x in (100, 2000, 10**6)] == [500, 2710, 20_000]
     monkeypatch.setattr(kc.recipes.Table, "default_steps", lambda self, size: 5)
     model = small(jit_compile=False)
     model.fit(HOMES[:128], verbose=0)

@@ -15,7 +15,7 @@ from keras_calgan.penalties import Gradient, Penalty
 from keras_calgan.recipes.base import Networks, Recipe
 from keras_calgan.types import Tensor
 
-_FEWEST_STEPS, _USUAL_STEPS, _STEPS_PER_ROW = 1000, 30_000, 3
+_FEWEST_STEPS, _USUAL_STEPS, _STEPS_PER_ROW = 500, 20_000, 3
 _PENALTY_OF_MANY_ROWS, _MANY_ROWS = 0.005, 10_000
 _PENALTY_OF_STATES = 0.05
 
@@ -60,7 +60,8 @@ class Table(Recipe):
         return min(_USUAL_STEPS, self.most_steps(size or _USUAL_STEPS))
 
     def most_steps(self, size: int) -> int:
-        return max(_FEWEST_STEPS, _STEPS_PER_ROW * size)
+        # The fewer the rows, the fewer passes over them it takes to learn them by heart.
+        return max(_FEWEST_STEPS, int(size * min(_STEPS_PER_ROW, size**0.5 / 33)))
 
     def choose_penalties(self, codec: Codec, size: int | None) -> list[Penalty]:
         # A sharp discriminator would learn the rows of a small table, and teach them.

@@ -19,7 +19,10 @@ def scorer(data: ArraySource, model: CalibratedGAN, extractor: str | None) -> Sc
     if data.schema is not None:
         counts = {"count": _SCORED_ROWS, "real_count": _SCORED_ROWS}
         trees = Evaluator(data, extractor or "auto", scores="detector_auc", **counts)  # type: ignore[arg-type]
-        return lambda candidate: trees.score(candidate).to_dict()["scores"]
+        # Below one half, the samples are nearer to the training rows than those are to each other.
+        return lambda candidate: {
+            "detector_excess": abs(trees.score(candidate)["detector_auc"] - 0.5)
+        }
     features = extractor or _recipes_judge(model)
     evaluator = Evaluator(
         data,

@@ -11,6 +11,8 @@ from keras_calgan.types import State
 
 # Stands for a value that does not matter, so that any may be drawn in its place.
 OPEN = -np.inf
+# Numbers with so few levels are often codes, and their patterns are learned better as states.
+_FEW_LEVELS, _ROWS_PER_LEVEL = 15, 10
 _MOST_DECIMALS = 9
 # An end is an outlier if it adds more than this share to the range of the other values.
 _OUTLYING = 0.5
@@ -20,8 +22,8 @@ _OUTLYING = 0.5
 class Field:
     """The values that a quantity takes.
 
-    Categories and the gap are states. Numbers share one further state, in which a score says
-    where they lie on a curve. A spike, such as "90% zeros", is a flat stretch of that curve.
+    Categories, a few levels and the gap are states. Other numbers share one state, in which a score
+    says where they lie on a curve. A spike, such as "90% zeros", is a flat stretch of that curve.
 
     Attributes:
         states: Their values, rising, with any NaN last.
@@ -51,7 +53,11 @@ class Field:
         ordered = np.sort(values[~gaps])
         if len(ordered) < 2:
             return cls(np.array([np.nan]), np.ones(1))
-        precision = _precision(np.unique(ordered))
+        levels, counts = np.unique(ordered, return_counts=True)
+        precision = _precision(levels)
+        if len(levels) <= min(_FEW_LEVELS, len(ordered) / _ROWS_PER_LEVEL):
+            shared = cls.of_categories(values[~np.isin(values, levels[counts == 1])])
+            return dataclasses.replace(shared, decimals=precision[0])
         if (ordered := _blurred(ordered))[0] == ordered[-1]:
             constant = cls.of_categories(np.where(gaps, np.nan, ordered[0]))
             return dataclasses.replace(constant, decimals=precision[0])
