@@ -3,6 +3,8 @@
 # --8<-- [start:data]
 from sklearn.datasets import load_breast_cancer
 
+import keras_calgan as kc
+
 table = load_breast_cancer(as_frame=True).frame
 table["diagnosis"] = table.pop("target").map({0: "malignant", 1: "benign"})
 unseen = table.sample(frac=0.2, random_state=0)
@@ -11,8 +13,6 @@ unseen.to_csv("unseen.csv", index=False)
 # --8<-- [end:data]
 
 # --8<-- [start:train]
-import keras_calgan as kc  # noqa: E402
-
 real = kc.data.read_table("tumours.csv")
 model = kc.CalibratedGAN(seed=0)
 model.compile(divergence="rkl")

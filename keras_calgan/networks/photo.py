@@ -58,8 +58,8 @@ def generator(
         # It starts at zero: a class that outweighs the noise ends as one picture for each class.
         classes = layers.Embedding(num_classes, latent_size, "zeros")(blocks.labels)
         x = layers.Add()([x, _CLASS_GAIN * classes])
-    # Before batch norm, large weights only learn slowly. Fast ones sort the noise into a few bins.
-    for units, deviation in ((8 * width, 0.5), (math.prod(first), 0.1)):
+    # Before batch norm, large weights learn slowly. A fast first layer sorts noise into a few bins.
+    for units, deviation in ((8 * width, 0.5), (math.prod(first), 0.02)):
         x = layers.Dense(units, None, False, blocks.initializer(deviation))(x)
         x = layers.ReLU()(blocks.normalize(x))
     x = layers.Reshape(first)(x)

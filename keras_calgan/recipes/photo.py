@@ -42,9 +42,10 @@ class Photo(Recipe):
     depth: int | None = None
     latent_size: int = 64
     weights: str | None = None
-    generator_rate: float = 7e-4
-    discriminator_rate: float = 1.4e-3
+    generator_rate: float = 1e-3
+    discriminator_rate: float = 2e-3
     betas: Sequence[float] = (0.0, 0.99)
+    fading: Sequence[float] | None = (2000, 0.5)
     batch_size: int | None = 16
 
     def __post_init__(self) -> None:
