@@ -29,7 +29,7 @@ from keras_calgan.data.codecs import Codec, Units
 from keras_calgan.data.conditions import Condition
 from keras_calgan.data.sources import select_fields, split_off, to_numpy
 from keras_calgan.data.survey import survey
-from keras_calgan.density_ratio import CalibrationReport, DivergenceEstimate, weighting
+from keras_calgan.density_ratio import CalibrationReport, DivergenceEstimate, views, weighting
 from keras_calgan.density_ratio.calibration import Calibration
 from keras_calgan.density_ratio.examples import Examples, collect
 from keras_calgan.divergences import Divergence
@@ -494,7 +494,7 @@ class CalibratedGAN(keras.Model):
     ) -> CalibrationReport:
         """Fits the density ratio between `data` and what `sample` returns now.
 
-        A new discriminator trains on 80% of the data and is corrected on the rest, so the data
+        A new classifier trains on 80% of the data and is corrected on the rest, so the data
         that `fit` was given will do. Training is not affected, and more of it outdates the ratio.
 
         Example:
@@ -506,8 +506,9 @@ class CalibratedGAN(keras.Model):
         Args:
             data: Anything that `fit` takes, with at least 50 different examples.
             labels: The classes of an array's examples, for a conditional model.
-            steps: The most steps that the new discriminator takes.
-            seed: Seeds the split, the samples and the new discriminator.
+            steps: The most steps that its network takes: 6,000 by default, and 1,500 on pixels.
+                The rest of the work shrinks with it.
+            seed: Seeds the split, the samples and the classifier.
         """
         self._ready_sampler(refresh=False)
         self._require_log_ratio()
@@ -524,6 +525,7 @@ class CalibratedGAN(keras.Model):
             seed,
             images=codec.is_image and len(codec.network_shape) in (2, 3),
             jit=may_jit and backend.can_use_xla(),
+            judge=self._judge(),
         )
         return self._calibration.report
 
@@ -553,7 +555,7 @@ class CalibratedGAN(keras.Model):
         Example:
             ```python
             estimate = model.estimate_divergence(points, "hellinger")
-            print(estimate.value, estimate.standard_error, estimate.reliable)
+            print(estimate.value, estimate.interval, estimate.reliable)
             ```
         """
         calibration, wanted = self._current_calibration(), divergences.get(divergence)
@@ -645,7 +647,8 @@ class CalibratedGAN(keras.Model):
     def load_own_variables(self, store: saved_state.Store) -> None:
         state = migration.model_state(store)
         self._adaptation.set_state(state)
-        self._calibration = state["calibration"] and Calibration.from_state(state["calibration"])
+        ratio = state["calibration"]
+        self._calibration = ratio and Calibration.from_state(ratio, self._judge())
         self.predict_function = None  # It holds the old units as constants.
 
     @property
@@ -723,6 +726,10 @@ class CalibratedGAN(keras.Model):
             lambda x, y: (codec.to_network(x), self.condition.encode(y)),
             codec.network_shape,
         )
+
+    def _judge(self) -> views.View | None:
+        network = self.recipe and self.recipe.judge(self.discriminator)
+        return views.through(network) if isinstance(network, keras.Model) else None
 
     def _require_log_ratio(self) -> None:
         if self.options is not None and not self.options.objective.is_log_ratio:

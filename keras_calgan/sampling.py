@@ -77,12 +77,12 @@ class Sampler:
             else:
                 classes = np.broadcast_to(asked, (total,))[start : start + size].copy()
             draw = functools.partial(self._draw, codec, size, classes, noise_rng, truncation)
-            if calibration is None:
+            if calibration is None or not calibration.report.refining_strength:
                 return draw()
 
             def log_ratio(samples: np.ndarray) -> np.ndarray:
                 parts = self._as_seen(codec, samples, classes)
-                return np.concatenate([*map(calibration.refining_log_ratio, parts)])
+                return np.concatenate([calibration.log_weights(x, candidates) for x in parts])
 
             return weighting.resample(draw, log_ratio, candidates, noise_rng)
 

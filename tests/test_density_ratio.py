@@ -74,7 +74,7 @@ def test_weights_and_refinement_move_samples_to_the_data(model):
     assert np.polyfit(samples[:, 0], np.log(found.weights), 1)[0] == pytest.approx(1, abs=0.15)
     assert found.effective_sample_size == pytest.approx(4000**2 / np.square(found.weights).sum())
     refined = model.sample(2000, seed=0, refine=True)
-    assert refined[:, 0].mean() == pytest.approx(0.92, abs=0.12)
+    assert refined[:, 0].mean() == pytest.approx(1, abs=0.12)
     assert len(np.unique(refined, axis=0)) == 2000
     assert model.sample(2000, seed=0, refine=2)[:, 0].mean() < 0.6
 
@@ -186,3 +186,4 @@ def test_a_perfect_generator_of_ties_gets_even_weights_and_no_error():
     assert report.error < 0.04 and report.accuracy < 0.54
     found = importance_weights(perfect, perfect.sample(1000, seed=0))
     assert found.effective_sample_size > 980
+    np.testing.assert_array_equal(perfect.sample(5000, 0, refine=True), perfect.sample(5000, 0))

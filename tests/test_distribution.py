@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -94,10 +95,10 @@ def test_xla_is_off_wherever_keras_or_the_user_turns_it_off(allowed, asked, used
     monkeypatch.setattr(kc.backend, "can_use_xla", lambda: allowed)
     monkeypatch.setattr(kc.backend, "compile_function", recording)
     model = tiny.gan(jit_compile=asked)
-    for work in (tiny.fit, lambda model: model.calibrate(tiny.points(60), steps=1)):
-        flags.clear()
-        work(model)
-        assert any(flags) == used
+    tiny.fit(model)
+    assert any(flags) == used
+    monkeypatch.setattr(kc.model.Calibration, "fit", lambda *_, jit, **__: Mock(report=jit))
+    assert model.calibrate(tiny.points(60)) == used
 
 
 def test_float64_data_decodes_in_float32_on_a_device_without_it(monkeypatch):

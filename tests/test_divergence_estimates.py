@@ -1,6 +1,7 @@
 """`density_ratio.estimate_divergence` on two sets whose divergence is known."""
 
 import collections
+import functools
 
 import numpy as np
 import pytest
@@ -8,8 +9,6 @@ import tiny
 from tiny import points
 
 import keras_calgan as kc
-from keras_calgan.density_ratio import estimate_divergence
-from keras_calgan.density_ratio.classifier import Classifier
 from keras_calgan.density_ratio.examples import Examples, TooFewExamples
 from keras_calgan.density_ratio.splitting import HELD_OUT, STOPPING, TRAINING, Draws, folds
 
@@ -19,16 +18,56 @@ RATINGS = RNG.integers(1, 6, (2000, 3))
 LONG_RATINGS = RNG.integers(1, 6, (300, 40))
 
 
-@pytest.fixture
-def regressions_only(monkeypatch):
-    """Leaves the network untrained. The regressions learn by heart as well, and far sooner."""
-    monkeypatch.setattr(Classifier, "_train", lambda *_: None)
-    monkeypatch.setattr(Classifier, "_score", lambda self, rows, labels: np.zeros(len(rows)))
+estimate_divergence = functools.partial(kc.density_ratio.estimate_divergence, steps=20)
+pytestmark = pytest.mark.filterwarnings("ignore:.*to be reliable")
 
 
 def test_a_set_does_not_differ_from_itself():
-    estimate = estimate_divergence(X, X, steps=20)
-    assert estimate.reliable and estimate.value < 1e-3 and estimate.standard_error < 0.05
+    estimate = estimate_divergence(points(1000), points(1000))
+    assert estimate.reliable and estimate.value < 1e-3 and estimate.standard_error < 0.02
+
+
+def test_ties_differ_from_values_near_them():
+    def zero_inflated(seed):
+        return points(2000, 4, seed).clip(min=0)
+
+    with pytest.warns(UserWarning, match="overlap too little|too few examples or `steps`"):
+        estimate = estimate_divergence(
+            zero_inflated(0), zero_inflated(1) + 0.003 * points(2000, 4, 2)
+        )
+    assert estimate.value > 2 and not estimate.reliable
+
+
+@pytest.mark.parametrize("far", [1e3, 1e60])
+def test_three_outliers_change_little(far):
+    real, generated = points(2000).astype("float64") + [1, 0], points(2000, seed=1)
+    clean = estimate_divergence(real, generated).value
+    real[:3] = far
+    assert estimate_divergence(real, generated).value == pytest.approx(clean, rel=0.15)
+
+
+def test_a_skewed_column_is_judged_as_its_logarithm_is():
+    real, generated = (
+        np.exp(8 * x.astype("float64")) for x in (points(3000) + [1, 0], points(3000, seed=1))
+    )
+    low, high = estimate_divergence(real, generated).interval
+    assert 0.35 < low < 0.5 < high < 0.7
+
+
+def test_too_few_examples_for_so_many_columns_are_not_reliable():
+    # The KL divergence is 0.25, of which the classifier finds next to nothing.
+    with pytest.warns(UserWarning, match="too few examples"):
+        assert not estimate_divergence(X[:150] + 0.1, X[150:]).reliable
+
+
+def test_a_classifier_that_is_still_learning_is_not_reliable():
+    def striped(x):
+        return x[np.random.default_rng(0).random(len(x)) < 0.5 + 0.45 * np.sin(6 * x.sum(axis=1))]
+
+    with pytest.warns(UserWarning, match="too few examples or `steps`"):
+        assert not estimate_divergence(
+            striped(points(6000)), points(3000, seed=1), steps=200
+        ).reliable
 
 
 ALIKE = {
@@ -51,18 +90,18 @@ ALIKE = {
 
 
 @pytest.mark.parametrize("case", ALIKE)
-def test_shared_rows_and_copies_are_no_difference(case, regressions_only):
+def test_shared_rows_and_copies_are_no_difference(case):
     assert estimate_divergence(*ALIKE[case]).value < 0.03
 
 
 @pytest.mark.parametrize("scale", [1e-60, 1.0, 1e60])
-def test_a_column_counts_in_any_unit(scale, regressions_only):
+def test_a_column_counts_in_any_unit(scale):
     units = np.array([scale, 1e5])
     estimate = estimate_divergence((points(3000) + [1, 0]) * units, points(3000, seed=1) * units)
     assert estimate.value == pytest.approx(0.5, abs=0.08)
 
 
-def test_a_row_that_recurs_by_chance_counts_by_its_share(regressions_only):
+def test_a_row_that_recurs_by_chance_counts_by_its_share():
     def with_zeros(share, seed):
         return (points(3000, seed=seed) + 8) * (np.arange(3000) >= 3000 * share)[:, None]
 
@@ -73,7 +112,7 @@ def test_a_row_that_recurs_by_chance_counts_by_its_share(regressions_only):
 
 def test_two_plain_sample_sets():
     wide = 1e9 + 2 * points(3000, 1).astype("float64")
-    estimate = estimate_divergence(1e9 + points(3000, 1, seed=1).astype("float64"), wide, steps=20)
+    estimate = estimate_divergence(1e9 + points(3000, 1, seed=1).astype("float64"), wide)
     assert abs(estimate.value - (np.log(2) - 3 / 8)) < 3 * estimate.standard_error < 0.1
 
 
@@ -99,14 +138,14 @@ def test_pictures_do_not_differ_from_themselves_and_fine_detail_counts():
 
 
 @tiny.tensorflow_only
-def test_a_dataset_is_read_batched_or_not(regressions_only):
+def test_a_dataset_is_read_batched_or_not():
     import tensorflow as tf
 
     rows = tf.data.Dataset.from_tensor_slices(X)
     assert estimate_divergence(rows, rows.batch(32)).value < 1e-3
 
 
-def test_a_sorted_stream_is_read_evenly(monkeypatch, regressions_only):
+def test_a_sorted_stream_is_read_evenly(monkeypatch):
     monkeypatch.setattr(kc.density_ratio.examples, "capacity", lambda shape: 1000)
     rows = np.sort(points(5000, 1), axis=0)
     stream = collections.deque(rows.reshape(-1, 50, 1))

@@ -2,24 +2,28 @@
 
 import dataclasses
 import functools
+import math
 
 import numpy as np
 
 from keras_calgan.density_ratio import logistic, views
-from keras_calgan.density_ratio.classifier import (
-    Classifier,
-    Options,
-    discreet_scaling,
-    pooled_scaling,
+from keras_calgan.density_ratio.classifier import Options
+from keras_calgan.density_ratio.ensemble import DEFAULT_STEPS
+from keras_calgan.density_ratio.estimation import (
+    DivergenceEstimate,
+    Limits,
+    estimate_from_logits,
 )
-from keras_calgan.density_ratio.estimation import DivergenceEstimate, estimate_from_logits
-from keras_calgan.density_ratio.examples import Draw, Examples, capacity
+from keras_calgan.density_ratio.examples import Draw, Examples, Sides, capacity
+from keras_calgan.density_ratio.ratio import Logits, Ratio, fit_lesser
 from keras_calgan.density_ratio.splitting import HELD_OUT, STOPPING, TRAINING, Draws
-from keras_calgan.divergences import Divergence
+from keras_calgan.divergences import KL, Divergence
 from keras_calgan.types import State
 
 _FEWEST_HELD_OUT = 10
 _BINS = 10
+# Trees take time in proportion to the generated examples' numbers.
+_MOST_POOLED_NUMBERS = 6_000_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +42,8 @@ class CalibrationReport:
         held_out: The number of real examples behind these figures.
         predicted: The mean predicted probability in each of up to ten equally full bins.
         observed: The share of real examples in each bin.
+        refining_strength: How much of the ratio these examples support refining by, from 0 to 1.
+            At 0 they show nothing to correct, and refining changes no sample.
     """
 
     error: float
@@ -45,9 +51,10 @@ class CalibrationReport:
     held_out: int
     predicted: list[float] = dataclasses.field(repr=False)
     observed: list[float] = dataclasses.field(repr=False)
+    refining_strength: float = 1.0
 
     @classmethod
-    def measure(cls, real: np.ndarray, fake: np.ndarray) -> "CalibrationReport":
+    def measure(cls, real: np.ndarray, fake: np.ndarray, strength: float) -> "CalibrationReport":
         """Summarises calibrated logits, with both sides weighing the same."""
         sizes = [len(real), len(fake)]
         chances = logistic.sigmoid(np.concatenate([real, fake]))
@@ -62,55 +69,7 @@ class CalibrationReport:
         predicted, observed = (np.bincount(bins, weights * x) / mass for x in (chances, is_real))
         accuracy = float(weights @ ((chances > 0.5) == is_real))
         error = float(mass @ np.abs(predicted - observed))
-        return cls(error, accuracy, len(real), predicted.tolist(), observed.tolist())
-
-
-@dataclasses.dataclass
-class Ratio:
-    """A classifier, and the correction that turns its logits into a log density ratio."""
-
-    classifier: Classifier
-    correction: np.ndarray
-
-    @classmethod
-    def fit(
-        cls,
-        real: Examples,
-        parts: np.ndarray,
-        draw: Draw,
-        pool: int,
-        options: Options,
-        rng: np.random.Generator,
-    ) -> tuple["Ratio", CalibrationReport]:
-        """Trains against `pool` generated examples, and corrects on the part that is held out."""
-
-        def sides(part: int, count: int) -> tuple[Examples, Examples]:
-            examples = real[parts == part]
-            return examples, _like(examples, count, draw, rng)
-
-        training = sides(TRAINING, pool)
-        stopping = sides(STOPPING, min(2000, pool // 3))
-        scaling = (
-            pooled_scaling(training, True, rng)
-            if options.images
-            else discreet_scaling(training, rng)
-        )
-        classifier = Classifier.fit(training, stopping, scaling, options, rng)
-        del training, stopping  # Room for the held-out examples.
-        logits = _both_sides(classifier, real[parts == HELD_OUT], draw, rng)
-        correction = logistic.fit(*logits)
-        report = CalibrationReport.measure(*(logistic.predict(x, correction) for x in logits))
-        return cls(classifier, correction), report
-
-    def __call__(self, examples: Examples) -> np.ndarray:
-        return logistic.predict(self.classifier(examples), self.correction)
-
-    def get_state(self) -> State:
-        return {"classifier": self.classifier.get_state(), "correction": self.correction}
-
-    @classmethod
-    def from_state(cls, state: State) -> "Ratio":
-        return cls(Classifier.from_state(state["classifier"]), state["correction"])
+        return cls(error, accuracy, len(real), predicted.tolist(), observed.tolist(), strength)
 
 
 @dataclasses.dataclass
@@ -127,6 +86,8 @@ class Calibration:
         basis: For pictures, the patterns that `coarse` sees them through.
         coarse: For pictures, the ratio of their projections on `basis`.
         seen: In place of `salt`, format 1 listed the fingerprints of what it trained on.
+        limits: For vectors, what the classifier may have missed.
+        judge: The recipe's features, if pictures are seen through them. The model saves those.
     """
 
     ratio: Ratio
@@ -138,6 +99,8 @@ class Calibration:
     basis: np.ndarray | None = None
     coarse: Ratio | None = None
     seen: np.ndarray | None = None
+    limits: Limits | None = None
+    judge: views.View | None = None
 
     @classmethod
     def fit(
@@ -151,6 +114,7 @@ class Calibration:
         *,
         images: bool,
         jit: bool,
+        judge: views.View | None = None,
     ) -> "Calibration":
         """Fits the ratio between `real` and the generator as it is at `step`.
 
@@ -161,40 +125,52 @@ class Calibration:
         draws.check_enough("real")
         salt = draws.choose_salt(rng)
         parts = draws.parts(salt)
+        trained = int(np.sum(parts == TRAINING))
+        shape, room, effort = real.shape, capacity(real.shape), 20 * (steps or DEFAULT_STEPS)
         if not images:
-            ratio, report = Ratio.fit(real, parts, draw, capacity(real.shape), options, rng)
-            return cls(ratio, step, report, images, salt)
+            affordable = min(effort, 20 * trained, _MOST_POOLED_NUMBERS // math.prod(shape))
+            pool = min(room, max(2000, trained, affordable))
+            sets = _sets(real, parts, draw, pool, rng)
+            ratio, held_out = Ratio.fit(sets, options, rng)
+            limits = _limits(sets, held_out, options, rng)
+            del sets
+            ratio.rake(real, draw, max(4 * pool, min(effort, 50_000)), rng)
+            report = CalibrationReport.measure(*held_out, ratio.strength)
+            return cls(ratio, step, report, images, salt, limits=limits)
 
-        block, shape = views.block_size(real.shape), real.shape
-        real, draw = views.shrunk(real, draw, block)
+        block, flat = views.block_size(shape), dataclasses.replace(options, images=False)
+        view = judge or functools.partial(views.shrink, block=block)
+        real, draw = view(real), views.viewed(draw, view, shape)
         # Drawing large pictures is slow, so they get no more than if they were held whole.
-        room, enough = capacity(shape), 8 * int(np.sum(parts == TRAINING))
-        ratio, report = Ratio.fit(real, parts, draw, min(30_000, enough, room), options, rng)
-        basis = views.coarse_basis(real[parts == TRAINING], shape, block, rng)
-        project = functools.partial(views.project, basis=basis)
-        coarse, _ = Ratio.fit(
-            project(real),
-            parts,
-            views.viewed(draw, project, real.shape),
-            min(100_000, enough, 2 * room),
-            dataclasses.replace(options, images=False),
-            rng,
-        )
-        return cls(ratio, step, report, images, salt, block, basis, coarse)
+        pool = min(30_000, 8 * trained, room, max(trained, effort))
+        sets = _sets(real, parts, draw, pool, rng, room)
+        ratio, held_out = Ratio.fit(sets, flat if judge else options, rng)
+        if judge:
+            basis = views.feature_basis(*sets[TRAINING])
+            sets = [(views.project(x, basis), views.project(y, basis)) for x, y in sets]
+        else:
+            del sets
+            basis = views.coarse_basis(real[parts == TRAINING], shape, block, rng)
+            project = functools.partial(views.project, basis=basis)
+            pool = min(100_000, 8 * trained, 2 * room, max(trained, effort))
+            sets = _sets(project(real), parts, views.viewed(draw, project, real.shape), pool, rng)
+        coarse, _ = Ratio.fit(sets, flat, rng)
+        report = CalibrationReport.measure(*held_out, coarse.strength)
+        return cls(ratio, step, report, images, salt, block, basis, coarse, judge=judge)
 
     def log_ratio(self, examples: Examples) -> np.ndarray:
         """Returns log p_data / p_generator for each example."""
-        return self.ratio(views.shrink(examples, self.block))
+        return self.ratio(self._view(examples))
 
-    def refining_log_ratio(self, examples: Examples) -> np.ndarray:
-        """The ratio to resample by.
+    def log_weights(self, examples: Examples, candidates: int) -> np.ndarray:
+        """The log of the weights by which refining chooses among this many candidates.
 
         Real and generated images hardly overlap, so their full ratio ranks samples by faint
         artefacts. Their projections do overlap, and differ in content.
         """
         if self.coarse is None or self.basis is None:
-            return self.log_ratio(examples)
-        return self.coarse(views.project(views.shrink(examples, self.block), self.basis))
+            return self.ratio.log_weights(examples, candidates)
+        return self.coarse.log_weights(views.project(self._view(examples), self.basis), candidates)
 
     def estimate(
         self, real: Examples, draw: Draw, divergence: Divergence, seed: int
@@ -211,8 +187,15 @@ class Calibration:
                 "of the calibration data, or more new data."
             )
         rng = np.random.default_rng(seed)
-        logits = _both_sides(self.ratio.classifier, *views.shrunk(unseen, draw, self.block), rng)
-        return estimate_from_logits(*logits, divergence, rng)
+        count = _held_out_count(len(unseen), capacity(unseen.shape))
+        fake = _like(
+            unseen,
+            count,
+            views.viewed(draw, self._view, unseen.shape) if self.images else draw,
+            rng,
+        )
+        logits = self.ratio.classifier(self._view(unseen)), self.ratio.classifier(fake)
+        return estimate_from_logits(logits, divergence, self.limits, rng)
 
     def get_state(self) -> State:
         """Returns it apart from the model, whose own variables must not include it."""
@@ -220,16 +203,44 @@ class Calibration:
             "ratio": self.ratio.get_state(),
             "report": dataclasses.asdict(self.report),
             "coarse": self.coarse and self.coarse.get_state(),
+            "limits": self.limits and vars(self.limits),
+            "judge": self.judge is not None,
         }
 
     @classmethod
-    def from_state(cls, state: State) -> "Calibration":
+    def from_state(cls, state: State, judge: views.View | None = None) -> "Calibration":
         objects: State = {
             "ratio": Ratio.from_state(state["ratio"]),
             "report": CalibrationReport(**state["report"]),
             "coarse": state["coarse"] and Ratio.from_state(state["coarse"]),
+            "limits": state.get("limits") and Limits(**state["limits"]),
+            "judge": judge if state.get("judge") else None,
         }
         return cls(**(state | objects))
+
+    def _view(self, examples: Examples) -> Examples:
+        return self.judge(examples) if self.judge else views.shrink(examples, self.block)
+
+
+def _sets(
+    real: Examples,
+    parts: np.ndarray,
+    draw: Draw,
+    pool: int,
+    rng: np.random.Generator,
+    room: int | None = None,
+) -> list[Sides]:
+    """Pairs each part of the data with generated examples: `pool` of them for training."""
+    sizes = np.bincount(parts)
+    stopping = min(pool // 3, max(2000, pool // 7))
+    counts = (pool, stopping, _held_out_count(sizes[HELD_OUT], room or capacity(real.shape)))
+    sides = (real[parts == part] for part in (TRAINING, STOPPING, HELD_OUT))
+    return [(x, _like(x, count, draw, rng)) for x, count in zip(sides, counts, strict=True)]
+
+
+def _held_out_count(real: int, room: int) -> int:
+    # Generated examples are cheap, and more of them make the correction steadier.
+    return max(real, min(5000, 10 * real, room))
 
 
 def _like(real: Examples, count: int, draw: Draw, rng: np.random.Generator) -> Examples:
@@ -239,9 +250,10 @@ def _like(real: Examples, count: int, draw: Draw, rng: np.random.Generator) -> E
     )
 
 
-def _both_sides(
-    classifier: Classifier, real: Examples, draw: Draw, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    # Generated examples are cheap, and more of them make the correction steadier.
-    count = max(len(real), min(5000, 10 * len(real), capacity(real.shape)))
-    return classifier(real), classifier(_like(real, count, draw, rng))
+def _limits(
+    sets: list[Sides], held_out: Logits, options: Options, rng: np.random.Generator
+) -> Limits:
+    lesser = fit_lesser(sets[TRAINING], sets[STOPPING], options, rng)
+    real, fake = sets[HELD_OUT]
+    full = held_out[0][:, None], held_out[1][:, None]
+    return Limits.measure(full, (lesser(real), lesser(fake)), KL(), sets[TRAINING])

@@ -1,4 +1,4 @@
-"""A new discriminator, fitted by maximum likelihood to two fixed sets of examples."""
+"""The classifier for pictures: a new discriminator, fitted by maximum likelihood to fixed sets."""
 
 import dataclasses
 import functools
@@ -12,21 +12,15 @@ from keras import ops
 
 from keras_calgan import backend, networks
 from keras_calgan.density_ratio import logistic
-from keras_calgan.density_ratio.examples import Examples, chunk_size
+from keras_calgan.density_ratio.examples import Examples, Sides, chunk_size
 from keras_calgan.networks import calling
 from keras_calgan.types import State, Tensor
 
 _STEPS_PER_ROUND = 20
-_MOST_LINEAR_COLUMNS, _MOST_QUADRATIC_COLUMNS = 256, 20
-_MOST_REGRESSION_EXAMPLES = 30_000
+_DEFAULT_STEPS, _PATIENCE = 1500, 200
 _MOST_STOPPING_EXAMPLES = 2_000
 _MOST_SCORED_AT_ONCE = 4096
 REGRESSIONS = ("linear", "quadratic")
-
-# Real examples, and generated ones.
-Sides = tuple[Examples, Examples]
-# The centre and the spread: numbers for images, and one for each column of vectors.
-Scaling = tuple[np.ndarray, np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,30 +40,13 @@ class Options:
     jit: bool
 
 
-def pooled_scaling(sides: Sides, images: bool, rng: np.random.Generator) -> Scaling:
-    """The mean and the deviation of both sides together."""
-    count = min(5000, chunk_size(sides[0].shape))
-    rows = np.concatenate([side.choice(count, rng).rows for side in sides], dtype="float64")
-    axis = None if images else 0
-    return rows.mean(axis), rows.std(axis)
-
-
-def discreet_scaling(sides: Sides, rng: np.random.Generator) -> Scaling:
-    """A scaling of vectors that is safe to save. One far outlier would be the data's own mean."""
-    count = min(5000, chunk_size(sides[0].shape))
-    real, generated = (side.choice(count, rng).rows.astype("float64") for side in sides)
-    # A collapsed generator says nothing of the scale, so the data's sets a rounded lower bound.
-    low, high = np.quantile(real, [0.25, 0.75], axis=0)
-    least = np.where(high > low, np.ldexp(0.25, np.frexp(high - low)[1]), 0)
-    return generated.mean(axis=0), np.maximum(generated.std(axis=0), least)
-
-
 @dataclasses.dataclass
 class Classifier:
-    """Gives each example several logits, which calibration weighs on held-out data.
+    """Gives each picture a logit, which calibration corrects on held-out data.
 
-    The first is a network's. Vectors also get a linear and a quadratic regression's, which find
-    differences in mean and covariance from far fewer examples than a network needs.
+    Attributes:
+        regressions: Only in a ratio of vectors that was saved before they had `Ensemble`. Each
+            gives a further logit.
     """
 
     network: keras.Model
@@ -82,23 +59,19 @@ class Classifier:
         cls,
         training: Sides,
         stopping: Sides,
-        scaling: Scaling,
         options: Options,
         rng: np.random.Generator,
     ) -> "Classifier":
         """Fits `training`, and keeps the network that did best on `stopping`."""
-        shape = training[0].shape if options.images else (math.prod(training[0].shape),)
-        build = networks.small_cnn if options.images else networks.mlp
-        seed = int(rng.integers(2**31))
-        network = build(shape, normalization=None, num_classes=options.num_classes, seed=seed)[1]
-        center, spread = (np.asarray(x, "float32") for x in scaling)
-        self = cls(network, center, np.where(spread > 0, spread, 1), {})
+        shape, seed = training[0].shape, int(rng.integers(2**31))
+        network = networks.small_cnn(
+            shape, normalization=None, num_classes=options.num_classes, seed=seed
+        )[1]
+        count = min(5000, chunk_size(shape))
+        rows = np.concatenate([side.choice(count, rng).rows for side in training], dtype="float64")
+        center, spread = (np.asarray(x, "float32") for x in (rows.mean(), rows.std() or 1))
+        self = cls(network, center, spread, {})
         self._train(training, stopping, options, rng)
-        if not options.images and shape[0] <= _MOST_LINEAR_COLUMNS:
-            rows = [side.choice(_MOST_REGRESSION_EXAMPLES, rng).rows for side in training]
-            for name in REGRESSIONS[: 1 + (shape[0] <= _MOST_QUADRATIC_COLUMNS)]:
-                real, fake = (self._terms(side, name) for side in rows)
-                self.regressions[name] = logistic.fit(real, fake, ridge=1.0)
         return self
 
     def __call__(self, examples: Examples) -> np.ndarray:
@@ -168,8 +141,7 @@ class Classifier:
     def _train(
         self, training: Sides, stopping: Sides, options: Options, rng: np.random.Generator
     ) -> None:
-        steps = options.steps or (1500 if options.images else 4000)
-        patience = 600 if calling.is_light(self.network) else 200
+        steps = options.steps or _DEFAULT_STEPS
         train_round = self._compile_round(training, steps, options.jit, rng)
         judges = [side.choice(_MOST_STOPPING_EXAMPLES, rng) for side in stopping]
         best = (np.inf, 0, self.network.get_weights())
@@ -183,7 +155,7 @@ class Classifier:
             loss = np.logaddexp(0, -real).mean() + np.logaddexp(0, fake).mean()
             if loss < best[0]:
                 best = (loss, done, self.network.get_weights())
-            if done > 2 * best[1] + patience:
+            if done > 2 * best[1] + _PATIENCE:
                 break
         self.network.set_weights(best[2])
 
@@ -193,16 +165,15 @@ class Classifier:
         """Returns a function that takes the next `_STEPS_PER_ROUND` steps."""
         # The network was built in the caller's scope, so its replicas must share the training.
         replicas = backend.current_replicas()
-        light = calling.is_light(self.network)
         room = chunk_size(training[0].shape) // 2
-        pairs = np.clip(room, 1, 256 if light else 64)
+        pairs = np.clip(room, 1, 64)
         pairs = math.ceil(pairs / replicas.batch_divisor) * replicas.batch_divisor
         sizes = [size for size in range(1, _STEPS_PER_ROUND + 1) if _STEPS_PER_ROUND % size == 0]
         per_call = max((size for size in sizes if size * pairs <= room), default=1)
         usual = max(self._usual_length(side, rng) for side in training)
 
         weights = self.network.trainable_weights
-        rate = keras.optimizers.schedules.CosineDecay(3e-3 if light else 1e-3, steps)
+        rate = keras.optimizers.schedules.CosineDecay(1e-3, steps)
         optimizer = keras.optimizers.Adam(rate, beta_2=0.99)
         optimizer.build(weights)
         state = [*self.network.variables, *optimizer.variables]
@@ -231,7 +202,7 @@ class Classifier:
             return backend.sum_over_steps(one, per_call, 1, state)
 
         # XLA cannot compile the exchange between replicas, and slows convolutions on a CPU.
-        jit = jit and replicas.count == 1 and (light or backend.has_accelerator())
+        jit = jit and replicas.count == 1 and backend.has_accelerator()
         run = backend.compile_function(several, state, jit=jit)
 
         def train_round() -> None:

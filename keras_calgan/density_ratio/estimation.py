@@ -1,9 +1,10 @@
 """Estimating an f-divergence from a classifier's logits on held-out examples."""
 
 import dataclasses
+import math
 import warnings
-from collections.abc import Callable, Sequence
-from typing import TypeAlias, overload
+from collections.abc import Sequence
+from typing import Self, TypeAlias, overload
 
 import numpy as np
 from keras import ops
@@ -13,36 +14,46 @@ from keras_calgan.data.codecs import look_like_images
 from keras_calgan.data.sources import as_source
 from keras_calgan.data.survey import check_finite, check_shape
 from keras_calgan.density_ratio import logistic, views
-from keras_calgan.density_ratio.classifier import Classifier, Options, pooled_scaling
-from keras_calgan.density_ratio.examples import Examples, chunk_size, collect
+from keras_calgan.density_ratio.classifier import Options
+from keras_calgan.density_ratio.examples import Examples, Sides, chunk_size, collect
+from keras_calgan.density_ratio.ratio import Logits, fit_classifier, fit_lesser
 from keras_calgan.density_ratio.splitting import HELD_OUT, STOPPING, TRAINING, Draws, folds
 from keras_calgan.divergences import Divergence
 from keras_calgan.types import Batch, Config, Data, Source
 
 _RESAMPLES = 40
+_FARTHEST = 1e15  # Its square fits in float32.
 _LEAST_OVERLAP = 0.1
 _FEWEST_OVERLAPPING = 5
+# If a classifier's shortfall went with 1 / examples, it would be a third of what a quarter of them
+# loses. It may fall more slowly, and the more so the larger that loss.
+_SHORTFALL, _STEEPEST_GROWTH = 0.33, 0.8
+# So few training examples leave the whole estimate in doubt.
+_TOO_FEW = 90
+# The KL divergence that goes unnoticed, in columns for each training example.
+_UNNOTICED = 2.0
+# A reliable estimate's doubt is within this share of it, or within this much KL divergence.
+_MOST_RELATIVE_DOUBT, _MOST_DOUBT = 0.33, 0.02
 
 DivergenceLike: TypeAlias = str | Config | Divergence
-# Fits the coefficients that turn real and generated logits into log ratios.
-Correct: TypeAlias = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True)
 class DivergenceEstimate:
-    """An estimate of a divergence. A classifier that misses a difference makes it too low.
+    """An estimate of a divergence.
 
     Example:
         ```python
         estimate = model.estimate_divergence(points, "hellinger")
-        print(float(estimate), estimate.standard_error, estimate.reliable)
+        print(float(estimate), estimate.interval, estimate.reliable)
         ```
 
     Attributes:
         value: The estimate, which is 0 for equal distributions.
-        standard_error: Its uncertainty.
+        standard_error: Its uncertainty, from chance and from what the classifier may have missed.
         overlap: 1 for equal distributions, and 0 for ones that can always be told apart.
-        reliable: `False` if they overlap too little for `value` to mean anything.
+        reliable: `False` if they overlap too little, or if the classifier is too weak or the
+            examples too few to support the figure. The true divergence may then be far larger.
     """
 
     value: float
@@ -50,43 +61,90 @@ class DivergenceEstimate:
     overlap: float
     reliable: bool
 
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The 95% confidence interval. Its upper end holds only if `reliable` does."""
+        reach = 1.96 * self.standard_error
+        return max(0.0, self.value - reach), self.value + reach
+
     def __float__(self) -> float:
         return self.value
 
 
-def _plug_in(
-    real: np.ndarray, fake: np.ndarray, divergence: Divergence, correct: Correct
-) -> tuple[float, float]:
+@dataclasses.dataclass(frozen=True)
+class Limits:
+    """Signs of how much a classifier misses.
+
+    Attributes:
+        growth: The share of its estimate that a quarter of the examples and steps did not find.
+        examples: The harmonic mean of the two sides' numbers of training examples.
+        columns: The number of values in an example.
+    """
+
+    growth: float
+    examples: float
+    columns: int
+
+    @classmethod
+    def measure(cls, full: Logits, lesser: Logits, divergence: Divergence, training: Sides) -> Self:
+        """Compares the held-out logits of a classifier and of `fit_lesser`'s."""
+        found, less = (_plug_in(logits, divergence)[0] for logits in (full, lesser))
+        growth = 1 - less / found if found > less else 0.0
+        return cls(growth, 2 / sum(1 / len(side) for side in training), training[0].rows.shape[1])
+
+    def allow_for(self, found: float, unit: float) -> tuple[float, float]:
+        """Returns an estimate with its likely shortfall, and the standard deviation of that.
+
+        `unit` is the divergence for each unit of KL divergence between nearly equal distributions.
+        """
+        shortfall = _SHORTFALL * self.growth * found
+        doubt = math.hypot(
+            shortfall / (1 - min(self.growth, _STEEPEST_GROWTH)),
+            found * _TOO_FEW / self.examples,
+            unit * _UNNOTICED * self.columns / self.examples,
+        )
+        return found + shortfall, doubt
+
+
+def _plug_in(logits: Logits, divergence: Divergence) -> tuple[float, float]:
     """Corrects the logits on these examples. Returns the divergence and the overlap."""
-    correction = correct(real, fake)
-    sides = [logistic.predict(side, correction) for side in (real, fake)]
+    # A classifier that learned an example on one side is wrong about its near copy on the other.
+    # A negative weight would turn that into a divergence.
+    correction = logistic.fit_nonnegative(*logits)
+    sides = [logistic.predict(side, correction) for side in logits]
     terms = [ops.convert_to_numpy(divergence.pooled_terms(side)) for side in sides]
     value = np.mean([side.mean(dtype="float64") for side in terms])
     return float(value), float(np.mean([np.mean(1 - np.tanh(side / 2) ** 2) for side in sides]))
 
 
 def estimate_from_logits(
-    real: np.ndarray,
-    fake: np.ndarray,
-    divergence: Divergence,
-    rng: np.random.Generator,
-    correct: Correct = logistic.fit,
+    logits: Logits, divergence: Divergence, limits: Limits | None, rng: np.random.Generator
 ) -> DivergenceEstimate:
-    """Estimates from held-out logits. The bootstrap refits their correction each time."""
-    value, overlap = _plug_in(real, fake, divergence, correct)
+    """Estimates from held-out logits. Without `limits`, that only gives a lower bound."""
+    found, overlap = _plug_in(logits, divergence)
+    real, fake = logits
     resampled = [
-        _plug_in(rng.choice(real, len(real)), rng.choice(fake, len(fake)), divergence, correct)[0]
+        _plug_in((rng.choice(real, len(real)), rng.choice(fake, len(fake))), divergence)[0]
         for _ in range(_RESAMPLES)
     ]
-    overlapping = overlap * min(len(real), len(fake))
-    reliable = overlap >= _LEAST_OVERLAP and overlapping >= _FEWEST_OVERLAPPING
-    if not reliable:
+    # Near equal distributions, every divergence is a multiple of KL.
+    unit = float(np.mean(ops.convert_to_numpy(divergence.pooled_terms([-0.1, 0.1])))) / 0.005
+    value, doubt = limits.allow_for(found, unit) if limits else (found, 0.0)
+    if overlap < _LEAST_OVERLAP or overlap * min(map(len, logits)) < _FEWEST_OVERLAPPING:
+        problem = f"The two distributions overlap too little ({overlap:.1%})"
+    elif limits is None:
+        problem = "With pictures, or a ratio from an earlier release, too much may go unseen"
+    elif doubt > max(_MOST_RELATIVE_DOUBT * value, _MOST_DOUBT * unit):
+        problem = "The classifier had too few examples or `steps`"
+    else:
+        problem = None
+    if problem:
         warnings.warn(
-            f"The two distributions overlap too little ({overlap:.1%}) for this estimate to mean "
-            "anything. The true divergence may be far larger.",
+            f"{problem} for this estimate to be reliable. The true divergence may be far larger.",
             stacklevel=3,
         )
-    return DivergenceEstimate(value, float(np.std(resampled, ddof=1)), overlap, reliable)
+    error = float(np.hypot(np.std(resampled, ddof=1), doubt))
+    return DivergenceEstimate(value, error, overlap, problem is None)
 
 
 @overload
@@ -115,7 +173,7 @@ def estimate_divergence(
     """Estimates a divergence between two sets of examples, such as KL(real || generated).
 
     Four classifiers are fitted, so that each example is scored by one that saw it on neither side.
-    The standard error includes an allowance for what they failed to learn.
+    Four more get a quarter of the examples, which shows how much the first still miss.
 
     Example:
         ```python
@@ -137,32 +195,29 @@ def estimate_divergence(
     wanted = [divergences.get(each) for each in names]
     rng = np.random.default_rng(seed)
     sides, images = _read(as_source(real), as_source(generated))
-    jit = backend.can_use_xla()
-    options, scaling = Options(images, None, steps, jit), pooled_scaling(sides, images, rng)
-    held_out, fitted = [], []
+    options = Options(images, None, steps, backend.can_use_xla())
+    full, lesser = [], []
     for parts in folds(Draws.of(sides[0], images), Draws.of(sides[1], images), rng):
         training, stopping, test = (
             (sides[0][parts[0] == part], sides[1][parts[1] == part])
             for part in (TRAINING, STOPPING, HELD_OUT)
         )
-        classifier = Classifier.fit(training, stopping, scaling, options, rng)
-        held_out.append([classifier(side) for side in test])
-        fitted.append([classifier(side) for side in training])
-    real_logits, fake_logits = map(np.concatenate, zip(*held_out, strict=True))
-    # A classifier that learned an example on one side is wrong about its near copy on the other.
-    # A negative weight would turn that into a divergence.
-    correct = logistic.fit_nonnegative
-    estimates = []
+        full.append([*map(fit_classifier(training, stopping, options, rng), test)])
+        if not images:
+            lesser.append([*map(fit_lesser(training, stopping, options, rng), test)])
+    estimates, logits = [], _joined(full)
     for each in wanted:
-        estimate = estimate_from_logits(real_logits, fake_logits, each, rng, correct)
-        # Held-out logits understate the divergence by about as much as fitted ones overstate it.
-        optimistic = np.mean([_plug_in(x, y, each, correct)[0] for x, y in fitted])
-        error = np.hypot(estimate.standard_error, (optimistic - estimate.value) / 2)
-        estimates.append(dataclasses.replace(estimate, standard_error=float(error)))
+        limits = None if images else Limits.measure(logits, _joined(lesser), each, training)
+        estimates.append(estimate_from_logits(logits, each, limits, rng))
     return estimates if names is divergence else estimates[0]
 
 
-def _read(real: Source, generated: Source) -> tuple[tuple[Examples, Examples], bool]:
+def _joined(by_fold: list[list[np.ndarray]]) -> Logits:
+    real, fake = map(np.concatenate, zip(*by_fold, strict=True))
+    return real, fake
+
+
+def _read(real: Source, generated: Source) -> tuple[Sides, bool]:
     """Returns both sides in common units, and whether they are pictures."""
     first, other = _first_batch(real), _first_batch(generated)
     shape = first.shape[1:]
@@ -176,14 +231,17 @@ def _read(real: Source, generated: Source) -> tuple[tuple[Examples, Examples], b
         )
     # float32 can hold neither a column near 1e9 nor one of any scale. The classifier does the rest.
     axis = None if images else 0
-    offset = np.median(first.astype("float64"), axis=axis)
-    scale = np.abs(first - offset).max(axis=axis)
+    middle = np.median(first.astype("float64"), axis=axis)
+    gaps = np.ma.masked_equal(np.abs(first - middle), 0)
+    scale = np.ma.filled(np.ma.median(gaps, axis=axis), 1)
+    # Only where it is needed: it would round away the small values of a skewed column.
+    offset = np.where(np.abs(middle) > 10 * scale, middle, 0)
     block = views.block_size(shape) if images else 1
 
     def convert(examples: np.ndarray, labels: np.ndarray | None) -> Batch:
         check_shape(examples, shape)
         check_finite(examples)
-        values = (examples.reshape(-1, *shape) - offset) / np.where(scale > 0, scale, 1)
+        values = ((examples.reshape(-1, *shape) - offset) / scale).clip(-_FARTHEST, _FARTHEST)
         # Adding 0 makes -0.0 the copy of 0.0 that it is.
         return views.shrink(Examples(values.astype("float32") + 0), block).values, None
 

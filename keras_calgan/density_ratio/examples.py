@@ -62,6 +62,8 @@ class Examples:
         return np.frombuffer(b"".join(digests), "uint64")
 
 
+# Real examples, and generated ones.
+Sides = tuple[Examples, Examples]
 # `draw(count, labels, rng)` returns what `sample` would, in the networks' range.
 Draw = Callable[[int, np.ndarray | None, np.random.Generator], Examples]
 # `convert(examples, labels)` brings a batch from the data's units to the networks' range.

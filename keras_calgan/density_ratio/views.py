@@ -1,22 +1,25 @@
-"""What classifiers see of pictures: large ones shrunk, and the coarsest patterns of any.
+"""What classifiers see of pictures: a recipe's features or shrunk pixels, and their main patterns.
 
 The views are saved with the model, so none may show a training picture.
 """
 
-import functools
 import math
 from collections.abc import Callable
 
+import keras
 import numpy as np
 
 from keras_calgan.density_ratio.examples import Draw, Examples, chunk_size
+from keras_calgan.networks import calling
 from keras_calgan.types import Shape
+
+View = Callable[[Examples], Examples]
 
 _LONGEST_SIDE = 64
 # Contrast within a block is a small part of a picture's, and would be learned late without this.
 _DETAIL_GAIN = 4
 # With many more, a generator's projections no longer cover the data's.
-_PATTERNS = 16
+_PATTERNS, _FEATURE_PATTERNS = 16, 8
 _PICTURES_FOR_COMPONENTS = 2000
 # A component is kept only if no picture has more of its variance, or looks more like it, than this.
 _LARGEST_SHARE, _LARGEST_LIKENESS = 0.02, 0.9
@@ -57,12 +60,22 @@ def shrink(pictures: Examples, block: int) -> Examples:
     return Examples(np.concatenate(parts), pictures.labels)
 
 
-def shrunk(real: Examples, draw: Draw, block: int) -> tuple[Examples, Draw]:
-    """Shrinks real pictures and generated ones alike."""
-    if block == 1:
-        return real, draw
-    view = functools.partial(shrink, block=block)
-    return view(real), viewed(draw, view, real.shape)
+def through(network: keras.Model) -> View:
+    """Returns the view of examples that a fixed network's outputs give."""
+    run = calling.BatchedFunction(lambda examples, _: calling.call(network, examples), network)
+    return lambda examples: Examples(run(examples.values), examples.labels)
+
+
+def feature_basis(real: Examples, generated: Examples) -> np.ndarray:
+    """Returns, as a column, the mix of the features' main components that tells the sides apart.
+
+    A freer ratio favours what lies between the generator's modes, where its pictures are poorest.
+    """
+    variances, components = (
+        x[..., -_FEATURE_PATTERNS:] for x in np.linalg.eigh(np.cov(generated.rows.T))
+    )
+    gap = (real.rows.mean(axis=0) - generated.rows.mean(axis=0)) @ components
+    return (components @ (gap / variances.clip(min=1e-12)))[:, None].astype("float32")
 
 
 def coarse_basis(real: Examples, shape: Shape, block: int, rng: np.random.Generator) -> np.ndarray:
@@ -118,7 +131,7 @@ def project(pictures: Examples, basis: np.ndarray) -> Examples:
     return Examples(pictures.rows @ basis, pictures.labels)
 
 
-def viewed(draw: Draw, view: Callable[[Examples], Examples], shape: Shape) -> Draw:
+def viewed(draw: Draw, view: View, shape: Shape) -> Draw:
     """Returns a `draw` of views, which holds few whole pictures of `shape` at a time."""
     # A power of 4, to which `BatchedFunction` would pad any other size.
     size = 4 ** int(math.log2(chunk_size(shape)) // 2)

@@ -1,6 +1,7 @@
 """`train`: from a source of data to a finished run folder."""
 
 import math
+import shlex
 import signal
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ from keras_calgan import backend, callbacks, files
 from keras_calgan.arguments import whole_number
 from keras_calgan.data import ArraySource, load
 from keras_calgan.data.sources import default_batch_size
+from keras_calgan.density_ratio import CalibrationReport
 from keras_calgan.density_ratio.examples import TooFewExamples
 from keras_calgan.model import CalibratedGAN
 from keras_calgan.runs.description import describe
@@ -225,14 +227,28 @@ def _calibrate(model: CalibratedGAN, data: ArraySource, folder: RunFolder, verbo
         _say(verbose, f"Calibrating the density ratio of {path.name}, so that --refine works.")
         try:
             # A short run gets a short calibration.
-            steps = None if each.steps_done > 4000 else each.steps_done // 3 + 1
-            accuracy = each.calibrate(data, steps=steps).accuracy
+            short = 4000 if each.codec and each.codec.is_image else 1000
+            steps = None if each.steps_done > short else each.steps_done // 3 + 1
+            report = each.calibrate(data, steps=steps)
         except TooFewExamples as error:
             _say(verbose, f"Not calibrated, so samples cannot be refined. {error}")
             return
         with folder.writing(path) as partial:
             each.save(partial)
-        _say(verbose, f"It tells {accuracy:.0%} of held-out examples apart; 50% would be perfect.")
+        _say(verbose, _what_calibration_allows(report, path))
+
+
+def _what_calibration_allows(report: CalibrationReport, path: Path) -> str:
+    found = (
+        f"A classifier tells samples from held-out data {report.accuracy:.0%} of the time "
+        "(50% for a perfect generator)."
+    )
+    if not report.refining_strength:
+        return f"{found} It found nothing that --refine could correct, so that changes no sample."
+    return (
+        f"{found} For samples in proportions closer to the data's, run:\n"
+        f"  keras-calgan sample {shlex.quote(str(path))} --refine --out PATH"
+    )
 
 
 def _say(verbose: bool, message: str) -> None:

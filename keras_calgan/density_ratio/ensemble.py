@@ -1,0 +1,138 @@
+"""The classifier for vectors: a polynomial and a network, and boosted trees for what they miss."""
+
+import dataclasses
+import math
+from typing import Self
+
+import numpy as np
+
+from keras_calgan.density_ratio import logistic
+from keras_calgan.density_ratio.columns import Columns
+from keras_calgan.density_ratio.examples import Examples, Sides
+from keras_calgan.density_ratio.logistic import Task
+from keras_calgan.density_ratio.perceptron import Perceptron
+from keras_calgan.density_ratio.stepwise import Stepwise
+from keras_calgan.density_ratio.trees import Trees
+from keras_calgan.types import State
+
+DEFAULT_STEPS = 6000
+_MOST_FOR_COLUMNS = 10_000
+_MOST_FOR_STEPWISE = 30_000
+_MOST_SCORED_AT_ONCE = 16_384
+
+
+@dataclasses.dataclass
+class Ensemble:
+    """Gives each example two logits, which calibration weighs on held-out data.
+
+    Attributes:
+        columns: How the members see an example. Its class counts as further columns.
+        blend: The weights of `stepwise` and `perceptron` in the first logit.
+        trees: The second logit.
+    """
+
+    num_classes: int | None
+    columns: Columns
+    stepwise: Stepwise
+    perceptron: Perceptron
+    blend: np.ndarray
+    trees: Trees
+
+    @classmethod
+    def fit(
+        cls,
+        training: Sides,
+        stopping: Sides,
+        num_classes: int | None,
+        steps: int | None,
+        rng: np.random.Generator,
+    ) -> Self:
+        """Fits `training`, for as long as that helps on `stopping`. Cost goes with `steps`."""
+        steps = steps or DEFAULT_STEPS
+        real, fake = (side.choice(_MOST_FOR_COLUMNS, rng) for side in training)
+        real = real[np.unique(real.fingerprints(), return_index=True)[1]]
+        columns = Columns.fit(_rows(real, num_classes), _rows(fake, num_classes))
+        (fitted, fitted_bins), (judged, judged_bins) = (
+            _task(sides, columns, num_classes) for sides in (training, stopping)
+        )
+        stepwise, perceptron, blend = _fit_smooth(fitted, judged, steps, rng)
+        for task, bins in ((fitted, fitted_bins), (judged, judged_bins)):
+            task.offsets += blend @ [stepwise(task.inputs), perceptron(task.inputs)]
+            task.inputs = bins.T
+        trees = Trees.fit(fitted, judged, math.ceil(steps / 20), rng)
+        return cls(num_classes, columns, stepwise, perceptron, blend, trees)
+
+    def __call__(self, examples: Examples) -> np.ndarray:
+        """Returns logits of shape `(examples, 2)`."""
+        starts = range(0, len(examples), _MOST_SCORED_AT_ONCE)
+        return np.concatenate([self.look(examples[x : x + starts.step])[0] for x in starts])
+
+    def look(self, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the logits, and the bin numbers that `columns` gives."""
+        rows = _rows(examples, self.num_classes)
+        bins = self.columns.bins(rows)
+        features = self.columns.features(rows, bins)
+        smooth = self.blend @ [self.stepwise(features), self.perceptron(features)]
+        return np.stack([smooth, self.trees(bins)], axis=1, dtype="float64"), bins
+
+    def bins(self, examples: Examples) -> np.ndarray:
+        """Returns the bin numbers alone."""
+        return self.columns.bins(_rows(examples, self.num_classes))
+
+    def get_state(self) -> State:
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        kinds = {"columns": Columns, "stepwise": Stepwise, "perceptron": Perceptron, "trees": Trees}
+        return cls(**(state | {name: kind(**state[name]) for name, kind in kinds.items()}))
+
+
+def _rows(examples: Examples, num_classes: int | None) -> np.ndarray:
+    if examples.labels is None or not num_classes:
+        return examples.rows
+    return np.hstack([examples.rows, examples.labels[:, None] == np.arange(num_classes)])
+
+
+def _task(sides: Sides, columns: Columns, num_classes: int | None) -> tuple[Task, np.ndarray]:
+    """Returns the task of telling the sides apart by their features, and their bin numbers."""
+    rows, sizes = _rows(Examples.join([*sides]), num_classes), [len(side) for side in sides]
+    bins, ones = columns.bins(rows), np.ones(len(rows), "float32")
+    odds = ones * math.log(sizes[0] / sizes[1])
+    return Task(columns.features(rows, bins), np.repeat([True, False], sizes), ones, odds), bins
+
+
+def _fit_smooth(
+    fitted: Task, judged: Task, steps: int, rng: np.random.Generator
+) -> tuple[Stepwise, Perceptron, np.ndarray]:
+    # A far example would leave its print in the coefficients, so it is left to the trees. A weight
+    # that is the same on both sides does not move the best ratio.
+    lengths = [np.linalg.norm(task.inputs, axis=1) for task in (fitted, judged)]
+    usual = max(_outer_fence(lengths[0][fitted.is_real == side]) for side in (True, False))
+    fitted, judged = (
+        dataclasses.replace(task, weights=(usual / length.clip(min=usual)) ** 4)
+        for task, length in zip((fitted, judged), lengths, strict=True)
+    )
+    stepwise = Stepwise.fit(_thinned(fitted, rng), judged, min(8, 2 + steps // 200))
+    perceptron = Perceptron.fit(fitted, judged, steps, rng)
+    # Around equal shares, which a few examples should not overturn.
+    logits = np.stack([stepwise(judged.inputs), perceptron(judged.inputs)], axis=1, dtype="float64")
+    halves = dataclasses.replace(
+        judged, inputs=logits, offsets=judged.offsets + logits.mean(axis=1)
+    )
+    blend = 0.5 + logistic.newton(halves, 4.0, np.zeros(2))
+    return stepwise, perceptron, blend.clip(min=0).astype("float32")
+
+
+def _thinned(task: Task, rng: np.random.Generator) -> Task:
+    sides = [np.flatnonzero(task.is_real == side) for side in (True, False)]
+    kept = [rng.permutation(rows)[:_MOST_FOR_STEPWISE] for rows in sides]
+    task = task[np.concatenate(kept)]
+    task.offsets[:] = math.log(len(kept[0]) / len(kept[1]))
+    return task
+
+
+def _outer_fence(lengths: np.ndarray) -> float:
+    """The length past which an example is an outlier, after Tukey."""
+    low, high = np.quantile(lengths, [0.25, 0.75])
+    return max(1.0, float(high + 3 * (high - low)))
