@@ -79,11 +79,12 @@ class Columns:
         return bins
 
     def features(self, rows: np.ndarray, bins: np.ndarray) -> np.ndarray:
-        """Returns each value, its normal score among both sides, and whether it is a common tie."""
+        """Returns how far out a row is, and each value as it is, as a normal score and as a tie."""
         curved, scores, tied, ties = self._tables
         values = _tamed((rows - self.center) / self.spread)
         ranked = np.take_along_axis(scores, bins[curved], axis=1)
-        return np.hstack([values, ranked.T, (bins[tied] == ties[:, None]).T], dtype="float32")
+        far = np.log(np.square(values).mean(axis=1, keepdims=True) + 0.1)
+        return np.hstack([values, far, ranked.T, (bins[tied] == ties[:, None]).T], dtype="float32")
 
     @functools.cached_property
     def _tables(self) -> tuple[np.ndarray, ...]:

@@ -18,6 +18,8 @@ from keras_calgan.types import State
 DEFAULT_STEPS = 6000
 _MOST_FOR_COLUMNS = 10_000
 _MOST_FOR_STEPWISE = 30_000
+# Among few columns, the tails matter to the ratio, and a print of one would tell nothing.
+_USUAL_LENGTH = 16.0
 _MOST_SCORED_AT_ONCE = 16_384
 
 
@@ -135,4 +137,4 @@ def _thinned(task: Task, rng: np.random.Generator) -> Task:
 def _outer_fence(lengths: np.ndarray) -> float:
     """The length past which an example is an outlier, after Tukey."""
     low, high = np.quantile(lengths, [0.25, 0.75])
-    return max(1.0, float(high + 3 * (high - low)))
+    return max(_USUAL_LENGTH, float(high + 3 * (high - low)))

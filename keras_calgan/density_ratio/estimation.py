@@ -29,7 +29,7 @@ _FEWEST_OVERLAPPING = 5
 # loses. It may fall more slowly, and the more so the larger that loss.
 _SHORTFALL, _STEEPEST_GROWTH = 0.33, 0.8
 # So few training examples leave the whole estimate in doubt.
-_TOO_FEW = 90
+_TOO_FEW = 25
 # The KL divergence that goes unnoticed, in columns for each training example.
 _UNNOTICED = 2.0
 # A reliable estimate's doubt is within this share of it, or within this much KL divergence.
@@ -100,7 +100,7 @@ class Limits:
         shortfall = _SHORTFALL * self.growth * found
         doubt = math.hypot(
             shortfall / (1 - min(self.growth, _STEEPEST_GROWTH)),
-            found * _TOO_FEW / self.examples,
+            found * math.sqrt(_TOO_FEW / self.examples),
             unit * _UNNOTICED * self.columns / self.examples,
         )
         return found + shortfall, doubt

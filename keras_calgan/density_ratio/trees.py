@@ -41,6 +41,7 @@ class Trees:
             l2_regularization=3.0,
             early_stopping=True,
             tol=1e-4,
+            n_iter_no_change=20,
             random_state=int(rng.integers(2**31)),
         ).fit(
             training.inputs,
