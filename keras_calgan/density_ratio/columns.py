@@ -14,6 +14,7 @@ MOST_BINNED = 300
 _MOST_QUANTILES = 168
 _FEWEST_IN_A_BIN = 20
 _SMALLEST_TIE, _MOST_TIES = 0.02, 200
+_MOST_RESIDUALS, _ROWS_FOR_A_WEIGHT = 16, 20
 # Past this many deviations, a value counts by its logarithm.
 _LINEAR_RANGE = 4.0
 
@@ -97,6 +98,30 @@ class Columns:
         is_tie = shares > max(_SMALLEST_TIE, 2.5 * self.usual_share)
         tied, ties = (x[:_MOST_TIES] for x in np.nonzero(is_tie))
         return curved, scores.astype("float32"), curved[tied], ties.astype("uint8")
+
+
+def residuals(real: np.ndarray) -> np.ndarray:
+    """Returns weights, as columns, for what the other numbers of a real row do not explain of one.
+
+    Where data lies in a thin slanted sheet, those show trees and networks its thickness at once.
+    """
+    none = np.zeros((real.shape[1], 0), "float32")
+    if real.shape[1] > MOST_BINNED:
+        return none
+    low, high = np.quantile(real, [0.02, 0.98], axis=0)
+    reach = np.where(high > low, high - low, 1)
+    usual = real[((real >= low - reach) & (real <= high + reach)).all(axis=1)].astype("float64")
+    if len(usual) < _ROWS_FOR_A_WEIGHT * real.shape[1]:
+        return none
+    spread = usual.std(axis=0).clip(min=1e-30)
+    values = (usual - usual.mean(axis=0)) / spread
+    precision = np.linalg.inv(values.T @ values / len(values) + 1e-6 * np.eye(len(spread)))
+    is_number = ((usual > usual.min(axis=0)) & (usual < usual.max(axis=0))).any(axis=0)
+    # The diagonal is 1 over the share of a column's variance that the others leave.
+    explained = np.where(is_number, precision.diagonal(), 0)
+    chosen = np.argsort(-explained)[: min(_MOST_RESIDUALS, np.sum(explained > 3))]
+    weights = precision[:, chosen] / explained[chosen] / spread[:, None]
+    return np.where(np.ptp(usual, axis=0)[:, None] > 0, weights, 0).astype("float32")
 
 
 def _tamed(values: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from keras_calgan.density_ratio import logistic
-from keras_calgan.density_ratio.columns import Columns
+from keras_calgan.density_ratio.columns import Columns, residuals
 from keras_calgan.density_ratio.examples import Examples, Sides
 from keras_calgan.density_ratio.logistic import Task
 from keras_calgan.density_ratio.perceptron import Perceptron
@@ -24,16 +24,31 @@ _MOST_SCORED_AT_ONCE = 16_384
 
 
 @dataclasses.dataclass
+class View:
+    """An example's values, then its class as one-hot columns, then the `residuals` of its values."""
+
+    num_classes: int | None
+    residuals: np.ndarray
+
+    def __call__(self, examples: Examples) -> np.ndarray:
+        parts = [examples.rows, examples.rows @ self.residuals]
+        if examples.labels is not None and self.num_classes:
+            parts.insert(1, examples.labels[:, None] == np.arange(self.num_classes))
+        return np.hstack(parts)
+
+
+@dataclasses.dataclass
 class Ensemble:
     """Gives each example two logits, which calibration weighs on held-out data.
 
     Attributes:
-        columns: How the members see an example. Its class counts as further columns.
+        view: The row of numbers that stands for an example.
+        columns: How the members see that row.
         blend: The weights of `stepwise` and `perceptron` in the first logit.
         trees: The second logit.
     """
 
-    num_classes: int | None
+    view: View
     columns: Columns
     stepwise: Stepwise
     perceptron: Perceptron
@@ -53,16 +68,17 @@ class Ensemble:
         steps = steps or DEFAULT_STEPS
         real, fake = (side.choice(_MOST_FOR_COLUMNS, rng) for side in training)
         real = real[np.unique(real.fingerprints(), return_index=True)[1]]
-        columns = Columns.fit(_rows(real, num_classes), _rows(fake, num_classes))
+        view = View(num_classes, residuals(real.rows))
+        columns = Columns.fit(view(real), view(fake))
         (fitted, fitted_bins), (judged, judged_bins) = (
-            _task(sides, columns, num_classes) for sides in (training, stopping)
+            _task(sides, view, columns) for sides in (training, stopping)
         )
         stepwise, perceptron, blend = _fit_smooth(fitted, judged, steps, rng)
         for task, bins in ((fitted, fitted_bins), (judged, judged_bins)):
             task.offsets += blend @ [stepwise(task.inputs), perceptron(task.inputs)]
             task.inputs = bins.T
         trees = Trees.fit(fitted, judged, math.ceil(steps / 20), rng)
-        return cls(num_classes, columns, stepwise, perceptron, blend, trees)
+        return cls(view, columns, stepwise, perceptron, blend, trees)
 
     def __call__(self, examples: Examples) -> np.ndarray:
         """Returns logits of shape `(examples, 2)`."""
@@ -70,35 +86,41 @@ class Ensemble:
         return np.concatenate([self.look(examples[x : x + starts.step])[0] for x in starts])
 
     def look(self, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the logits, and the bin numbers that `columns` gives."""
-        rows = _rows(examples, self.num_classes)
+        """Returns the logits, and the bin numbers of the examples' own values."""
+        rows = self.view(examples)
         bins = self.columns.bins(rows)
         features = self.columns.features(rows, bins)
         smooth = self.blend @ [self.stepwise(features), self.perceptron(features)]
-        return np.stack([smooth, self.trees(bins)], axis=1, dtype="float64"), bins
+        return np.stack([smooth, self.trees(bins)], axis=1, dtype="float64"), bins[
+            self._own(examples)
+        ]
 
-    def bins(self, examples: Examples) -> np.ndarray:
-        """Returns the bin numbers alone."""
-        return self.columns.bins(_rows(examples, self.num_classes))
+    def bins(self, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the bin numbers of the examples' own values, and those columns' `shares`."""
+        own = self._own(examples)
+        return self.columns.bins(self.view(examples))[own], self.columns.shares[own]
+
+    def _own(self, examples: Examples) -> np.ndarray:
+        return self.columns.binned < examples.rows.shape[1]
 
     def get_state(self) -> State:
         return dataclasses.asdict(self)
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        kinds = {"columns": Columns, "stepwise": Stepwise, "perceptron": Perceptron, "trees": Trees}
+        kinds = {
+            "view": View,
+            "columns": Columns,
+            "stepwise": Stepwise,
+            "perceptron": Perceptron,
+            "trees": Trees,
+        }
         return cls(**(state | {name: kind(**state[name]) for name, kind in kinds.items()}))
 
 
-def _rows(examples: Examples, num_classes: int | None) -> np.ndarray:
-    if examples.labels is None or not num_classes:
-        return examples.rows
-    return np.hstack([examples.rows, examples.labels[:, None] == np.arange(num_classes)])
-
-
-def _task(sides: Sides, columns: Columns, num_classes: int | None) -> tuple[Task, np.ndarray]:
+def _task(sides: Sides, view: View, columns: Columns) -> tuple[Task, np.ndarray]:
     """Returns the task of telling the sides apart by their features, and their bin numbers."""
-    rows, sizes = _rows(Examples.join([*sides]), num_classes), [len(side) for side in sides]
+    rows, sizes = view(Examples.join([*sides])), [len(side) for side in sides]
     bins, ones = columns.bins(rows), np.ones(len(rows), "float32")
     odds = ones * math.log(sizes[0] / sizes[1])
     return Task(columns.features(rows, bins), np.repeat([True, False], sizes), ones, odds), bins

@@ -79,8 +79,7 @@ class Ratio:
         self.offsets = raking.fit(
             self.strength * logistic.predict(np.concatenate(logits), self.correction),
             np.hstack(bins),
-            self.classifier.bins(real),
-            self.classifier.columns.shares,
+            *self.classifier.bins(real),
         )
 
     def __call__(self, examples: Examples) -> np.ndarray:
