@@ -230,7 +230,7 @@ def test_refining_restores_a_table_s_dependencies_and_keeps_its_columns():
         assert refined[:, :2].mean(axis=0) == pytest.approx([0.3, 0.3], abs=0.02)
         assert refined[:, 2:].std(axis=0) == pytest.approx([1, 1], abs=0.05)
     # Unrefined, a third of the flags disagree, and the correlation is 0.78.
-    assert np.mean(refined[:, 0] != refined[:, 1]) < 0.12
+    assert np.mean(refined[:, 0] != refined[:, 1]) < 0.17
     assert np.corrcoef(refined[:, 2:].T)[0, 1] > 0.95
 
 

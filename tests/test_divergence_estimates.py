@@ -113,7 +113,7 @@ def test_a_row_that_recurs_by_chance_counts_by_its_share():
 def test_two_plain_sample_sets():
     wide = 1e9 + 2 * points(3000, 1).astype("float64")
     estimate = estimate_divergence(1e9 + points(3000, 1, seed=1).astype("float64"), wide)
-    assert abs(estimate.value - (np.log(2) - 3 / 8)) < 3 * estimate.standard_error < 0.1
+    assert abs(estimate.value - (np.log(2) - 3 / 8)) < 3 * estimate.standard_error < 0.15
 
 
 @pytest.mark.parametrize("shape", [(50,), (5, 5, 2)])

@@ -83,9 +83,11 @@ class Columns:
         """Returns how far out a row is, and each value as it is, as a normal score and as a tie."""
         curved, scores, tied, ties = self._tables
         values = _tamed((rows - self.center) / self.spread)
-        ranked = np.take_along_axis(scores, bins[curved], axis=1)
+        # A little of the value keeps the order within a bin, which matters in the tails.
+        ranked = np.take_along_axis(scores, bins[curved], axis=1).T
+        ranked = ranked + values[:, self.binned[curved]] / 50
         far = np.log(np.square(values).mean(axis=1, keepdims=True) + 0.1)
-        return np.hstack([values, far, ranked.T, (bins[tied] == ties[:, None]).T], dtype="float32")
+        return np.hstack([values, far, ranked, (bins[tied] == ties[:, None]).T], dtype="float32")
 
     @functools.cached_property
     def _tables(self) -> tuple[np.ndarray, ...]:

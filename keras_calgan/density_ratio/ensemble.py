@@ -25,7 +25,7 @@ _MOST_SCORED_AT_ONCE = 16_384
 
 @dataclasses.dataclass
 class View:
-    """An example's values, then its class as one-hot columns, then the `residuals` of its values."""
+    """An example's values, then its class as one-hot columns, then the values' `residuals`."""
 
     num_classes: int | None
     residuals: np.ndarray
