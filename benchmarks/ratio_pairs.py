@@ -153,3 +153,68 @@ def tuning():
             Mixture([1, 1, 1, 1], [normal(x) for x in np.eye(12)[:4] * 4]),
         ),
     }
+
+
+def untouched():
+    """The pairs that were written when the estimator was finished. It was not changed for them."""
+    rng = np.random.default_rng(1)
+    turn = stats.ortho_group.rvs(5, random_state=rng)
+    units = 10.0 ** rng.integers(-9, 10, 20)
+    words = 1 / np.arange(1, 41)
+    profiles = rng.beta(2, 2, (3, 25)).clip(0.1, 0.9)
+    centres = 2.5 * rng.normal(size=(6, 3))
+
+    def categories(weights):
+        return stats.rv_discrete(values=(np.arange(len(weights)), weights / weights.sum()))
+
+    def answers(chances):
+        return Columns(*map(stats.bernoulli, chances))
+
+    def customer(spending, visits, subscribes, age):
+        return Columns(
+            ZeroInflated(0.6, stats.lognorm(1, scale=spending)),
+            stats.poisson(visits),
+            stats.bernoulli(subscribes),
+            stats.norm(age, 10),
+        )
+
+    return {
+        "skewed, turned, 5": both(
+            lambda x: x @ turn,
+            lambda x: x @ turn.T,
+            Columns(*[stats.skewnorm(4, -0.8, 1.3)] * 5),
+            Columns(*[stats.norm(0, 1)] * 5),
+        ),
+        "skewed log-normal, 30": both(
+            lambda x: np.exp(2 * x),
+            lambda x: np.log(x) / 2,
+            normal(np.linspace(0, 0.3, 30), banded(30, 0.5)),
+            normal(np.zeros(30), banded(30, 0.35)),
+        ),
+        "heavy-tailed, 3": (
+            Columns(stats.cauchy(1), stats.pareto(2), stats.laplace(0, 0.7)),
+            Columns(stats.cauchy(0, 1.5), stats.pareto(1.2), stats.t(2)),
+        ),
+        "discrete counts, 3": (
+            Columns(categories(words**1.3), stats.binom(20, 0.3), stats.geom(0.3)),
+            Columns(categories(words**0.8), stats.betabinom(20, 3, 6), stats.geom(0.2)),
+        ),
+        "discrete answers, 25": (
+            Mixture([5, 3, 2], [*map(answers, profiles)]),
+            Mixture([1, 1, 1], [*map(answers, 0.7 * profiles + 0.15)]),
+        ),
+        "mixed groups, 4": (
+            Mixture([3, 1], [customer(20, 1, 0.1, 30), customer(200, 6, 0.7, 50)]),
+            Mixture([1, 1], [customer(40, 2, 0.3, 38), customer(100, 4, 0.4, 42)]),
+        ),
+        "multimodal, 3": (
+            Mixture([1, 1, 2, 2, 4, 4], [normal(x, 0.5 * banded(3, 0.5)) for x in centres]),
+            Mixture(np.ones(6), [normal(x + 0.2, 0.8) for x in centres]),
+        ),
+        "badly scaled, 20": both(
+            lambda x: (x + 1e6) * units,
+            lambda x: x / units - 1e6,
+            Columns(*[stats.logistic(0.1, 0.5)] * 10, normal(np.zeros(10), banded(10, 0.9))),
+            Columns(*[stats.t(8)] * 10, normal(np.zeros(10), banded(10, 0.86))),
+        ),
+    }

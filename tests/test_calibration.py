@@ -11,8 +11,8 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from tiny import points
 
 from keras_calgan import backend, divergences, migration
-from keras_calgan.density_ratio import views
-from keras_calgan.density_ratio.calibration import Calibration, CalibrationReport
+from keras_calgan.density_ratio import CalibrationReport, views
+from keras_calgan.density_ratio.calibration import Calibration
 from keras_calgan.density_ratio.examples import Examples
 from keras_calgan.density_ratio.perceptron import Perceptron
 from keras_calgan.density_ratio.splitting import HELD_OUT, TRAINING, Draws
@@ -263,6 +263,25 @@ def test_pictures_are_seen_through_a_judge_which_is_not_saved():
     weights = restored.log_weights(Examples(data), 20)
     np.testing.assert_array_equal(weights, calibration.log_weights(Examples(data), 20))
     assert np.corrcoef(weights, data[:, 0, 0, 0])[0, 1] > 0.5
+
+
+def test_classes_are_raked_in_the_shares_that_the_data_has():
+    def draw(count, labels, rng):
+        return Examples((rng.normal(size=(count, 2)) + 3 * labels[:, None]).astype("f"), labels)
+
+    rng, labels = np.random.default_rng(0), (np.arange(3000) % 10 == 0).astype("int32")
+    real = draw(3000, labels, rng)
+    real.values[:, 1] = 0.6 * real.values[:, 0] + 0.8 * real.values[:, 1] - 1.2 * labels
+    calibration = Calibration.fit(real, draw, 2, 0, 200, 0, images=False, jit=False)
+    refined = resample(
+        lambda: draw(3000, labels, rng).values,
+        lambda rows: calibration.log_weights(Examples(rows, labels), 20),
+        20,
+        rng,
+    )
+    assert np.corrcoef(refined[labels == 0].T)[0, 1] == pytest.approx(0.6, abs=0.1)
+    assert refined[labels == 0].mean() == pytest.approx(0, abs=0.08)
+    assert refined[labels == 1].mean() == pytest.approx(3, abs=0.25)
 
 
 @pytest.mark.parametrize("jit", [False, True])

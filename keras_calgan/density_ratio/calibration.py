@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from keras_calgan.density_ratio import logistic, views
+from keras_calgan.density_ratio import views
 from keras_calgan.density_ratio.classifier import Options
 from keras_calgan.density_ratio.ensemble import DEFAULT_STEPS
 from keras_calgan.density_ratio.estimation import (
@@ -16,60 +16,14 @@ from keras_calgan.density_ratio.estimation import (
 )
 from keras_calgan.density_ratio.examples import Draw, Examples, Sides, capacity
 from keras_calgan.density_ratio.ratio import Logits, Ratio, fit_lesser
+from keras_calgan.density_ratio.report import CalibrationReport
 from keras_calgan.density_ratio.splitting import HELD_OUT, STOPPING, TRAINING, Draws
 from keras_calgan.divergences import KL, Divergence
 from keras_calgan.types import State
 
 _FEWEST_HELD_OUT = 10
-_BINS = 10
 # Trees take time in proportion to the generated examples' numbers.
 _MOST_POOLED_NUMBERS = 6_000_000
-
-
-@dataclasses.dataclass(frozen=True)
-class CalibrationReport:
-    """How well the ratio's probabilities of "real" hold on examples that it never trained on.
-
-    Example:
-        ```python
-        report = model.calibration_report
-        print(report.error, report.accuracy)
-        ```
-
-    Attributes:
-        error: The expected calibration error: the mean gap between `predicted` and `observed`.
-        accuracy: The share of examples that it classifies rightly. 0.5 is a perfect generator.
-        held_out: The number of real examples behind these figures.
-        predicted: The mean predicted probability in each of up to ten equally full bins.
-        observed: The share of real examples in each bin.
-        refining_strength: How much of the ratio these examples support refining by, from 0 to 1.
-            At 0 they show nothing to correct, and refining changes no sample.
-    """
-
-    error: float
-    accuracy: float
-    held_out: int
-    predicted: list[float] = dataclasses.field(repr=False)
-    observed: list[float] = dataclasses.field(repr=False)
-    refining_strength: float = 1.0
-
-    @classmethod
-    def measure(cls, real: np.ndarray, fake: np.ndarray, strength: float) -> "CalibrationReport":
-        """Summarises calibrated logits, with both sides weighing the same."""
-        sizes = [len(real), len(fake)]
-        chances = logistic.sigmoid(np.concatenate([real, fake]))
-        is_real = np.repeat([1.0, 0.0], sizes)
-        weights = np.repeat([0.5 / size for size in sizes], sizes)
-        # Equal chances share a bin. Cut in order, they would fill bins with one side each.
-        levels = np.unique(chances, return_inverse=True)[1]
-        mass = np.bincount(levels, weights)
-        tenths = ((np.cumsum(mass) - mass / 2) * _BINS).astype(int)
-        bins = np.unique(tenths, return_inverse=True)[1][levels]
-        mass = np.bincount(bins, weights)
-        predicted, observed = (np.bincount(bins, weights * x) / mass for x in (chances, is_real))
-        accuracy = float(weights @ ((chances > 0.5) == is_real))
-        error = float(mass @ np.abs(predicted - observed))
-        return cls(error, accuracy, len(real), predicted.tolist(), observed.tolist(), strength)
 
 
 @dataclasses.dataclass
@@ -125,38 +79,11 @@ class Calibration:
         draws.check_enough("real")
         salt = draws.choose_salt(rng)
         parts = draws.parts(salt)
-        trained = int(np.sum(parts == TRAINING))
-        shape, room, effort = real.shape, capacity(real.shape), 20 * (steps or DEFAULT_STEPS)
-        if not images:
-            affordable = min(effort, 20 * trained, _MOST_POOLED_NUMBERS // math.prod(shape))
-            pool = min(room, max(2000, trained, affordable))
-            sets = _sets(real, parts, draw, pool, rng)
-            ratio, held_out = Ratio.fit(sets, options, rng)
-            limits = _limits(sets, held_out, options, rng)
-            del sets
-            ratio.rake(real, draw, max(4 * pool, min(effort, 50_000)), rng)
-            report = CalibrationReport.measure(*held_out, ratio.strength)
-            return cls(ratio, step, report, images, salt, limits=limits)
-
-        block, flat = views.block_size(shape), dataclasses.replace(options, images=False)
-        view = judge or functools.partial(views.shrink, block=block)
-        real, draw = view(real), views.viewed(draw, view, shape)
-        # Drawing large pictures is slow, so they get no more than if they were held whole.
-        pool = min(30_000, 8 * trained, room, max(trained, effort))
-        sets = _sets(real, parts, draw, pool, rng, room)
-        ratio, held_out = Ratio.fit(sets, flat if judge else options, rng)
-        if judge:
-            basis = views.feature_basis(*sets[TRAINING])
-            sets = [(views.project(x, basis), views.project(y, basis)) for x, y in sets]
+        if images:
+            fields = _fit_pictures(real, parts, draw, judge, options, rng)
         else:
-            del sets
-            basis = views.coarse_basis(real[parts == TRAINING], shape, block, rng)
-            project = functools.partial(views.project, basis=basis)
-            pool = min(100_000, 8 * trained, 2 * room, max(trained, effort))
-            sets = _sets(project(real), parts, views.viewed(draw, project, real.shape), pool, rng)
-        coarse, _ = Ratio.fit(sets, flat, rng)
-        report = CalibrationReport.measure(*held_out, coarse.strength)
-        return cls(ratio, step, report, images, salt, block, basis, coarse, judge=judge)
+            fields = _fit_vectors(real, parts, draw, options, rng)
+        return cls(step=step, images=images, salt=salt, **fields)
 
     def log_ratio(self, examples: Examples) -> np.ndarray:
         """Returns log p_data / p_generator for each example."""
@@ -188,12 +115,7 @@ class Calibration:
             )
         rng = np.random.default_rng(seed)
         count = _held_out_count(len(unseen), capacity(unseen.shape))
-        fake = _like(
-            unseen,
-            count,
-            views.viewed(draw, self._view, unseen.shape) if self.images else draw,
-            rng,
-        )
+        fake = _like(unseen, count, views.viewed(draw, self._view, unseen.shape), rng)
         logits = self.ratio.classifier(self._view(unseen)), self.ratio.classifier(fake)
         return estimate_from_logits(logits, divergence, self.limits, rng)
 
@@ -220,6 +142,57 @@ class Calibration:
 
     def _view(self, examples: Examples) -> Examples:
         return self.judge(examples) if self.judge else views.shrink(examples, self.block)
+
+
+def _fit_vectors(
+    real: Examples, parts: np.ndarray, draw: Draw, options: Options, rng: np.random.Generator
+) -> State:
+    trained, effort = int(np.sum(parts == TRAINING)), _effort(options)
+    affordable = min(effort, 20 * trained, _MOST_POOLED_NUMBERS // math.prod(real.shape))
+    pool = min(capacity(real.shape), max(2000, trained, affordable))
+    sets = _sets(real, parts, draw, pool, rng)
+    ratio, held_out = Ratio.fit(sets, options, rng)
+    limits = _limits(sets, held_out, options, rng)
+    del sets
+    ratio.rake(real, draw, max(4 * pool, min(effort, 50_000)), rng)
+    report = CalibrationReport.measure(*held_out, ratio.strength)
+    return {"ratio": ratio, "report": report, "limits": limits}
+
+
+def _fit_pictures(
+    real: Examples,
+    parts: np.ndarray,
+    draw: Draw,
+    judge: views.View | None,
+    options: Options,
+    rng: np.random.Generator,
+) -> State:
+    shape, trained = real.shape, int(np.sum(parts == TRAINING))
+    block, flat = views.block_size(shape), dataclasses.replace(options, images=False)
+    view = judge or functools.partial(views.shrink, block=block)
+    real, draw = view(real), views.viewed(draw, view, shape)
+    # Drawing large pictures is slow, so they get no more than if they were held whole.
+    room, enough = capacity(shape), min(8 * trained, max(trained, _effort(options)))
+    sets = _sets(real, parts, draw, min(30_000, enough, room), rng, room)
+    ratio, held_out = Ratio.fit(sets, flat if judge else options, rng)
+    if judge:
+        basis = views.feature_basis(*sets[TRAINING])
+        sets = [(views.project(x, basis), views.project(y, basis)) for x, y in sets]
+    else:
+        del sets
+        basis = views.coarse_basis(real[parts == TRAINING], shape, block, rng)
+        project = functools.partial(views.project, basis=basis)
+        draw = views.viewed(draw, project, real.shape)
+        sets = _sets(project(real), parts, draw, min(100_000, enough, 2 * room), rng)
+    coarse, _ = Ratio.fit(sets, flat, rng)
+    report = CalibrationReport.measure(*held_out, coarse.strength)
+    seen = {"block": block, "judge": judge, "basis": basis}
+    return {"ratio": ratio, "report": report, "coarse": coarse, **seen}
+
+
+def _effort(options: Options) -> int:
+    """The most generated examples that this many steps are worth."""
+    return 20 * (options.steps or DEFAULT_STEPS)
 
 
 def _sets(

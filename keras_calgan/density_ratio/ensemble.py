@@ -8,7 +8,7 @@ import numpy as np
 
 from keras_calgan.density_ratio import logistic
 from keras_calgan.density_ratio.columns import Columns, residuals
-from keras_calgan.density_ratio.examples import Examples, Sides
+from keras_calgan.density_ratio.examples import Examples, Sides, chunk_size
 from keras_calgan.density_ratio.logistic import Task
 from keras_calgan.density_ratio.perceptron import Perceptron
 from keras_calgan.density_ratio.stepwise import Stepwise
@@ -73,7 +73,7 @@ class Ensemble:
         (fitted, fitted_bins), (judged, judged_bins) = (
             _task(sides, view, columns) for sides in (training, stopping)
         )
-        stepwise, perceptron, blend = _fit_smooth(fitted, judged, steps, rng)
+        stepwise, perceptron, blend = _fit_smooth(fitted, judged, columns, steps, rng)
         for task, bins in ((fitted, fitted_bins), (judged, judged_bins)):
             task.offsets += blend @ [stepwise(task.inputs), perceptron(task.inputs)]
             task.inputs = bins.T
@@ -82,7 +82,7 @@ class Ensemble:
 
     def __call__(self, examples: Examples) -> np.ndarray:
         """Returns logits of shape `(examples, 2)`."""
-        starts = range(0, len(examples), _MOST_SCORED_AT_ONCE)
+        starts = range(0, len(examples), min(_MOST_SCORED_AT_ONCE, chunk_size(examples.shape)))
         return np.concatenate([self.look(examples[x : x + starts.step])[0] for x in starts])
 
     def look(self, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
@@ -127,7 +127,7 @@ def _task(sides: Sides, view: View, columns: Columns) -> tuple[Task, np.ndarray]
 
 
 def _fit_smooth(
-    fitted: Task, judged: Task, steps: int, rng: np.random.Generator
+    fitted: Task, judged: Task, columns: Columns, steps: int, rng: np.random.Generator
 ) -> tuple[Stepwise, Perceptron, np.ndarray]:
     # A far example would leave its print in the coefficients, so it is left to the trees. A weight
     # that is the same on both sides does not move the best ratio.
@@ -137,7 +137,9 @@ def _fit_smooth(
         dataclasses.replace(task, weights=(usual / length.clip(min=usual)) ** 4)
         for task, length in zip((fitted, judged), lengths, strict=True)
     )
-    stepwise = Stepwise.fit(_thinned(fitted, rng), judged, min(8, 2 + steps // 200))
+    # Of the values of a wide row, it tries only those that the trees get.
+    among = np.r_[columns.binned, len(columns.center) : fitted.inputs.shape[1]]
+    stepwise = Stepwise.fit(_thinned(fitted, rng), judged, among, min(8, 2 + steps // 200))
     perceptron = Perceptron.fit(fitted, judged, steps, rng)
     # Around equal shares, which a few examples should not overturn.
     logits = np.stack([stepwise(judged.inputs), perceptron(judged.inputs)], axis=1, dtype="float64")

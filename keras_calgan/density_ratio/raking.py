@@ -13,6 +13,12 @@ _MOST_RANGES, _EXAMPLES_FOR_A_RANGE = 64, 100
 # In examples. It bounds the offset of a range that the generator hardly ever reaches.
 _RIDGE = 3.0
 _ITERATIONS = 40
+_MOST_ENTRIES = 5_000_000
+
+
+def most_examples(shares: np.ndarray) -> int:
+    """How many examples `fit` can take. It keeps each value outside its column's commonest bin."""
+    return int(_MOST_ENTRIES / max(1, np.sum(1 - shares.max(axis=1))))
 
 
 def fit(

@@ -63,10 +63,13 @@ class Ratio:
         return cls(classifier, correction, _strength(real, fake, len(correction) - 1)), (real, fake)
 
     def rake(self, real: Examples, draw: Draw, count: int, rng: np.random.Generator) -> None:
-        """Makes refining keep the columns' distributions, as `count` new examples show them."""
+        """Makes refining keep the columns' distributions, as up to `count` new examples show them."""
         if not self.strength or not isinstance(self.classifier, Ensemble):
             return
-        groups, seen = count // raking.GROUP, []
+        real_bins, shares = self.classifier.bins(real)
+        if not len(shares):
+            return
+        groups, seen = min(count, raking.most_examples(shares)) // raking.GROUP, []
         at_once = max(1, min(chunk_size(real.shape), 16_384) // raking.GROUP)
         # Evenly spaced among the sorted classes, so that each has its share of the groups.
         places = (np.arange(groups) + 0.5) * len(real) / groups
@@ -79,7 +82,8 @@ class Ratio:
         self.offsets = raking.fit(
             self.strength * logistic.predict(np.concatenate(logits), self.correction),
             np.hstack(bins),
-            *self.classifier.bins(real),
+            real_bins,
+            shares,
         )
 
     def __call__(self, examples: Examples) -> np.ndarray:

@@ -30,9 +30,9 @@ class Stepwise:
     coefficients: np.ndarray
 
     @classmethod
-    def fit(cls, training: Task, stopping: Task, rounds: int) -> Self:
-        """Adds the terms that pass a score test, round by round, while `stopping` gains."""
-        features, judged = _with_ones(training.inputs), _with_ones(stopping.inputs)
+    def fit(cls, training: Task, stopping: Task, among: np.ndarray, rounds: int) -> Self:
+        """Adds terms of these features that pass a score test, while `stopping` gains."""
+        features, judged = (_with_ones(task.inputs[:, among]) for task in (training, stopping))
         best = latest = cls(np.zeros((1, _MOST_FACTORS), "int32"), np.zeros(1, "float32"))
         lowest, terms = stopping.loss(0), features[:1]
         for done in range(rounds):
@@ -55,7 +55,7 @@ class Stepwise:
                 lowest, best = loss, latest
             elif done > 1:
                 break
-        return best
+        return cls(np.r_[0, among + 1][best.factors], best.coefficients)
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
         return self.coefficients @ _terms(_with_ones(features), self.factors)

@@ -71,9 +71,8 @@ def feature_basis(real: Examples, generated: Examples) -> np.ndarray:
 
     A freer ratio favours what lies between the generator's modes, where its pictures are poorest.
     """
-    variances, components = (
-        x[..., -_FEATURE_PATTERNS:] for x in np.linalg.eigh(np.cov(generated.rows.T))
-    )
+    covariance = np.atleast_2d(np.cov(generated.rows.T))
+    variances, components = (x[..., -_FEATURE_PATTERNS:] for x in np.linalg.eigh(covariance))
     gap = (real.rows.mean(axis=0) - generated.rows.mean(axis=0)) @ components
     return (components @ (gap / variances.clip(min=1e-12)))[:, None].astype("float32")
 
