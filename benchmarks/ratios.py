@@ -130,7 +130,7 @@ def summarize(title, runs):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=20_000, help="of examples on each side")
-    parser.add_argument("--seeds", type=int, nargs="+", default=range(2))
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--out", type=Path, default=Path("results/ratios"))
     arguments = parser.parse_args()

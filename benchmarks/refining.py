@@ -45,21 +45,17 @@ def vectors(arguments):
 
 
 def pictures(arguments):
-    """Scores a model that `photos.py` or `images.py` saved, as they do."""
+    """Scores a model that `photos.py` saved, as it does."""
     model, data = kc.runs.load_model(arguments.model), kc.data.load(arguments.data).examples
-    if arguments.digits:
-        extractor, names = kc.evaluation.Digits(arguments.data), ["frechet_distance"]
-        real, count = data[np.random.default_rng(0).permutation(len(data))[:10_000]], 5000
-    else:
-        extractor, names = kc.evaluation.DINOv2(), ["kernel_distance", "coverage"]
-        real, count = kc.data.load(arguments.test, data.shape[1:3]).examples[:], 300
-    evaluator = kc.evaluation.Evaluator(real, extractor, scores=names, baseline=False)
+    real = kc.data.load(arguments.test, data.shape[1:3]).examples[:]
+    names = ["kernel_distance", "coverage"]
+    evaluator = kc.evaluation.Evaluator(real, kc.evaluation.DINOv2(), scores=names, baseline=False)
 
     def score(samples):
         result = evaluator.score(samples)
         return {name: float(result[name]) for name in names}
 
-    compare(model, data, count, score, arguments)
+    compare(model, data, 300, score, arguments)
 
 
 if __name__ == "__main__":
@@ -67,7 +63,6 @@ if __name__ == "__main__":
     parser.add_argument("data", help="a CSV file, or the pictures that --model trained on")
     parser.add_argument("--model", help="a saved model of pictures")
     parser.add_argument("--test", help="held-out photographs")
-    parser.add_argument("--digits", action="store_true", help="the pictures are MNIST")
     parser.add_argument("--steps", type=int, default=10_000, help="of training, for a CSV file")
     parser.add_argument("--seeds", type=int, nargs="+", default=range(3), help="of sampling")
     arguments = parser.parse_args()

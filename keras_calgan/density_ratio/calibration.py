@@ -22,6 +22,7 @@ from keras_calgan.divergences import KL, Divergence
 from keras_calgan.types import State
 
 _FEWEST_HELD_OUT = 10
+_FEWEST_FOR_RAKING = 5000
 # Trees take time in proportion to the generated examples' numbers.
 _MOST_POOLED_NUMBERS = 6_000_000
 
@@ -182,9 +183,11 @@ def _fit_pictures(
         del sets
         basis = views.coarse_basis(real[parts == TRAINING], shape, block, rng)
         project = functools.partial(views.project, basis=basis)
-        draw = views.viewed(draw, project, real.shape)
-        sets = _sets(project(real), parts, draw, min(100_000, enough, 2 * room), rng)
+        real, draw = project(real), views.viewed(draw, project, real.shape)
+        sets = _sets(real, parts, draw, min(100_000, enough, 2 * room), rng)
     coarse, _ = Ratio.fit(sets, flat, rng)
+    if not judge and (pool := len(sets[TRAINING][1])) >= _FEWEST_FOR_RAKING:
+        coarse.rake(real, draw, pool, rng)
     report = CalibrationReport.measure(*held_out, coarse.strength)
     seen = {"block": block, "judge": judge, "basis": basis}
     return {"ratio": ratio, "report": report, "coarse": coarse, **seen}

@@ -63,7 +63,7 @@ class Ratio:
         return cls(classifier, correction, _strength(real, fake, len(correction) - 1)), (real, fake)
 
     def rake(self, real: Examples, draw: Draw, count: int, rng: np.random.Generator) -> None:
-        """Makes refining keep the columns' distributions, as up to `count` new examples show them."""
+        """Makes refining keep the columns' distributions, by up to `count` new examples."""
         if not self.strength or not isinstance(self.classifier, Ensemble):
             return
         real_bins, shares = self.classifier.bins(real)
