@@ -1,6 +1,7 @@
 """The generator here is the identity on normal noise, so every ratio has a closed form."""
 
 import types
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -11,6 +12,7 @@ from tiny import fit, gan, points, same, stack, state
 
 import keras_calgan as kc
 from keras_calgan.density_ratio import importance_weights, missed_examples
+from keras_calgan.runs.training import _what_calibration_allows
 
 DATA = points(8000) + np.float32([1, 0])
 
@@ -187,3 +189,27 @@ def test_a_perfect_generator_of_ties_gets_even_weights_and_no_error():
     found = importance_weights(perfect, perfect.sample(1000, seed=0))
     assert found.effective_sample_size > 980
     np.testing.assert_array_equal(perfect.sample(5000, 0, refine=True), perfect.sample(5000, 0))
+
+
+def test_a_recipe_s_features_judge_its_pictures_after_loading_too(monkeypatch, tmp_path):
+    def judge(self, discriminator):
+        return stack((8, 8, 1), layers.AveragePooling2D(4), layers.Flatten())
+
+    model, data = gan(tiny.image_pair()), tiny.images(200) // 2
+    model.adapt(data)
+    monkeypatch.setattr(type(model.recipe), "judge", judge)
+    assert model.calibrate(data, steps=20).refining_strength > 0.5
+    # Its features are blind to the order of two neighbouring rows of pixels.
+    swapped = data[:, [1, 0, *range(2, 8)]]
+    tiny.assert_close([model.log_density_ratio(swapped)], [model.log_density_ratio(data)], 0.05)
+    model.save(tmp_path / "gan.keras")
+    restored = keras.saving.load_model(tmp_path / "gan.keras")
+    np.testing.assert_array_equal(*(x.sample(20, 0, refine=3) for x in (model, restored)))
+
+
+@pytest.mark.parametrize(
+    ("strength", "words"), [(0.0, "changes no sample"), (0.7, "'a b' --refine")]
+)
+def test_a_run_says_what_calibration_allows(strength, words):
+    report = kc.density_ratio.CalibrationReport(0.01, 0.62, 100, [], [], strength)
+    assert words in _what_calibration_allows(report, Path("a b"))
