@@ -67,7 +67,10 @@ def tuned_mnist_networks():
 
 
 def pytorch_loop(images, width=64, fast=False):
-    """Returns `run(steps)` for the standard CNN. `fast` adds bfloat16 and `torch.compile`."""
+    """Returns `run(steps)` for the standard CNN.
+
+    `fast` adds bfloat16, channels last, fused Adam and `torch.compile`.
+    """
     import torch
     from torch import nn
     from torch.nn.functional import softplus
@@ -90,12 +93,16 @@ def pytorch_loop(images, width=64, fast=False):
     discriminator = nn.Sequential(
         *parts, nn.Flatten(), spectral_norm(nn.Linear(16 * before, 1))
     ).to(device)
+    torch.backends.cudnn.benchmark = True
+    layout = torch.channels_last if fast else torch.contiguous_format
+    generator, discriminator = (net.to(memory_format=layout) for net in (generator, discriminator))
     optimizers = {
-        net: torch.optim.Adam(net.parameters(), 2e-4, (0.5, 0.999))
+        net: torch.optim.Adam(net.parameters(), 2e-4, (0.5, 0.999), fused=fast or None)
         for net in (generator, discriminator)
     }
     generate, judge = (torch.compile(net) if fast else net for net in (generator, discriminator))
-    data = torch.as_tensor(images, device=device).permute(0, 3, 1, 2).contiguous()
+    data = torch.as_tensor(images, device=device).permute(0, 3, 1, 2)
+    data = data.contiguous(memory_format=layout)
 
     def descend(network, loss):
         optimizers[network].zero_grad()

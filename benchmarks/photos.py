@@ -70,30 +70,34 @@ def measure(model, data, held_out, extractor, arguments):
 
 
 def run(seed, data, held_out, extractor, arguments):
+    recipe = arguments.architecture
+    if arguments.fields:
+        recipe = kc.recipes.get(recipe or "photo").replace(**arguments.fields)
     settings = kc.runs.Settings(
         seed=seed,
-        architecture=arguments.architecture,
+        architecture=recipe,
         conditional=arguments.conditional,
         precision=arguments.precision,
         mirror=arguments.mirror,
         start_from=arguments.start_from,
     )
     batch_size = settings.recipe(data).batch_size or 32
-    model, seconds = None, 0.0
+    model, last, seconds, waited = None, None, 0.0, 0.0
     for pictures in arguments.pictures:
         saved = arguments.out / f"seed-{seed}-{pictures}.keras"
         if not saved.with_suffix(".json").exists():
-            start = time.process_time()
-            model = kc.runs.load_model(model) if model else settings.new_model(data)
+            start, began = time.process_time(), time.perf_counter()
+            model = model or (kc.runs.load_model(last) if last else settings.new_model(data))
             steps = pictures // batch_size - model.steps_done
             model.fit(data, batch_size=batch_size, steps_per_epoch=steps, verbose=0)
             row = {"steps": model.steps_done, "core_seconds": seconds + time.process_time() - start}
+            row["seconds"] = waited + time.perf_counter() - began
             model.save(saved)
             kc.runs.write_samples(model, saved.with_suffix(".png"), 64, seed=0, overwrite=True)
             row |= measure(model, data, held_out, extractor, arguments)
             saved.with_suffix(".json").write_text(json.dumps(row))
         row = json.loads(saved.with_suffix(".json").read_text())
-        model, seconds = saved, row["core_seconds"]
+        seconds, waited, last = row["core_seconds"], row["seconds"], saved
         print(
             f"seed {seed}, {pictures} pictures:",
             *(f"{k} {round(v, 3)}" for k, v in row.items()),
@@ -102,7 +106,7 @@ def run(seed, data, held_out, extractor, arguments):
     if arguments.copying:
         print(
             kc.evaluation.check_copying(
-                kc.runs.load_model(model), data, held_out, extractor, count=COUNT
+                model or kc.runs.load_model(last), data, held_out, extractor, count=COUNT
             )
         )
 
@@ -118,6 +122,7 @@ if __name__ == "__main__":
     add("--pictures", type=int, nargs="+", default=[8000, 40_000, 170_000], help="when to measure")
     add("--seeds", type=int, nargs="+", default=range(3))
     add("--architecture")
+    add("--fields", type=json.loads, help='of the recipe, such as {"width": 32, "depth": 1}')
     add("--precision")
     add("--conditional", action="store_true")
     add("--mirror", action="store_true")

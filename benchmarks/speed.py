@@ -45,6 +45,13 @@ def fitting(model, data, batch_size, steps):
     return run
 
 
+def by_recipe(width):
+    recipe = kc.recipes.StandardCNN(width=width, augmentation=None)
+    model = kc.CalibratedGAN(architecture=recipe, seed=0)
+    model.compile()
+    return model
+
+
 def cnn(width):
     return kc.networks.standard_cnn((32, 32, 3), width=width)
 
@@ -62,19 +69,21 @@ def mixture(arguments):
 def standard_cnn(arguments):
     make, steps = functools.partial(cnn, arguments.width), arguments.steps
     models = {
-        "usual GAN, alternating": peers.UsualGAN(*make()),
-        "ours, alternating": ours(make()),
-        "ours, simultaneous": ours(make(), update="simultaneous"),
+        "usual GAN": peers.UsualGAN(*make()),
+        "ours, the same networks": ours(make()),
+        'ours, architecture="standard_cnn"': by_recipe(arguments.width),
     }
     images = IMAGES
     if arguments.cifar10:
         images = kc.data.load(arguments.cifar10).examples[:640].astype("float32") / 127.5 - 1
     contestants = {name: fitting(model, images, 64, steps) for name, model in models.items()}
     if arguments.pytorch:
-        contestants["plain PyTorch, alternating"] = functools.partial(
+        contestants["plain PyTorch"] = functools.partial(
             peers.pytorch_loop(images, arguments.width), steps
         )
-    race("The standard CNN with spectral norm: float32, batch 64", contestants, steps, "step", 3)
+    race(
+        "The standard CNN with spectral norm: alternating, batch 64", contestants, steps, "step", 3
+    )
 
 
 def accelerator(arguments):
@@ -87,13 +96,23 @@ def accelerator(arguments):
             peers.pytorch_loop(IMAGES, arguments.width, fast=True), steps
         ),
     }
-    for policy in ("float32", "mixed_bfloat16"):
-        keras.config.set_dtype_policy(policy)
-        contestants[f"ours, {policy}"] = fitting(ours(cnn(arguments.width)), IMAGES, 64, steps)
-    keras.config.set_dtype_policy("float32")
+    contestants["ours, float32"] = fitting(ours(cnn(arguments.width)), IMAGES, 64, steps)
+    recipe = fitting(by_recipe(arguments.width), IMAGES, 64, steps)
+    contestants['ours, architecture="standard_cnn"'] = recipe
     race(
         "The standard CNN with spectral norm: alternating, batch 64", contestants, steps, "step", 3
     )
+
+
+def photo(arguments):
+    for side in arguments.sides:
+        pictures = np.random.default_rng(0).integers(256, size=(64, side, side, 3), dtype="uint8")
+        contestants = {}
+        for precision in ("float32", "auto"):
+            model = kc.CalibratedGAN(architecture=kc.recipes.Photo(precision=precision), seed=0)
+            model.compile()
+            contestants[precision] = fitting(model, pictures, 16, arguments.steps)
+        race(f"The photo recipe at {side} pixels", contestants, arguments.steps, "step", 3)
 
 
 def sample(arguments):
@@ -125,13 +144,14 @@ def memory(arguments):
         print(f"  {model:<52}{peak_memory('-c', code):>10.0f} MiB")
 
 
-ROWS = {row.__name__: row for row in (mixture, standard_cnn, sample, memory, accelerator)}
+ROWS = {row.__name__: row for row in (mixture, standard_cnn, sample, memory, photo, accelerator)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS)[:4])
     parser.add_argument("--steps", type=int, default=10, help="scales the work of every row")
     parser.add_argument("--width", type=int, default=64, help="of the standard CNN")
+    parser.add_argument("--sides", type=int, nargs="+", default=[64], help="of photographs")
     parser.add_argument("--pytorch", action="store_true", help="add PyTorch to standard_cnn")
     parser.add_argument("--cifar10", help="an .npz file for standard_cnn, instead of noise")
     arguments = parser.parse_args()

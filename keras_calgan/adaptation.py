@@ -119,7 +119,7 @@ class Adaptation:
             if data.schema is not None:  # The codec may number the categories in its own way.
                 data = survey(codec.accept(source), brief=True)
             if not self.inherited:
-                rng = progress.rng(START)
+                rng = progress.position.rng(START)
                 rows = rng.permutation(len(data.sample))[:_STARTING_EXAMPLES]
                 examples, labels = pick((data.sample, data.sample_labels), rows)
                 sample = codec.to_network(examples, rng), self.condition.encode(labels)

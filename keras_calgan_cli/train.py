@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--codec", choices=("images", "vectors"), help="the kind of data; series are vectors")
     add("--width", type=values.positive, metavar="N", help="the networks' channels or units")
     add("--latent-size", type=values.positive, metavar="N", help="the dimensions of the noise")
-    add("--precision", choices=("float32", "mixed_bfloat16", "mixed_float16"))
+    add("--precision", choices=("auto", "float32", "mixed_bfloat16", "mixed_float16"))
     add("--generator-rate", type=float, metavar="RATE", help="that player's learning rate")
     add("--discriminator-rate", type=float, metavar="RATE")
     add("--batch-size", type=values.positive, metavar="N", help="default: the recipe's")

@@ -18,6 +18,8 @@ Loss: TypeAlias = Callable[..., tuple[Tensor, Result]]
 Gradients: TypeAlias = list[Tensor | None]
 # An argument of a compiled function. Labels are `None` in a model without classes.
 Argument: TypeAlias = TensorLike | None
+# NVIDIA's compute capability from which bfloat16 is in the hardware.
+FIRST_BFLOAT16_GPU = 8
 
 
 class Replicas(Protocol):

@@ -8,6 +8,7 @@ import jax
 import keras
 
 from keras_calgan.backend.interface import (
+    FIRST_BFLOAT16_GPU,
     Argument,
     Gradients,
     Loss,
@@ -133,6 +134,13 @@ def is_tracing(tensor: jax.Array) -> bool:
 
 def has_accelerator() -> bool:
     return jax.default_backend() != "cpu"
+
+
+def has_bfloat16() -> bool:
+    device = jax.local_devices()[0]
+    # NVIDIA's is like "9.0", and AMD's like "gfx942".
+    major = getattr(device, "compute_capability", "").partition(".")[0]
+    return device.platform == "tpu" or (major.isdigit() and int(major) >= FIRST_BFLOAT16_GPU)
 
 
 def can_use_xla() -> bool:

@@ -3,13 +3,16 @@
 import contextlib
 import platform
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import keras
 import tensorflow as tf
 from tensorflow.python.framework import config as tf_config
+from tensorflow.python.util import _pywrap_util_port
 
 from keras_calgan.backend.interface import (
+    FIRST_BFLOAT16_GPU,
     Argument,
     Gradients,
     Loss,
@@ -110,6 +113,21 @@ def is_tracing(tensor: Tensor) -> bool:
 def has_accelerator() -> bool:
     """Whether a GPU or a TPU will do the work."""
     return any(device.device_type != "CPU" for device in tf.config.get_visible_devices())
+
+
+def has_bfloat16() -> bool:
+    """Whether convolutions are faster in bfloat16 than in float32, on what will do the work."""
+    if gpus := tf.config.get_visible_devices("GPU"):
+        details = map(tf.config.experimental.get_device_details, gpus)
+        return all(x.get("compute_capability", (0,))[0] >= FIRST_BFLOAT16_GPU for x in details)
+    cpu = Path("/proc/cpuinfo")
+    # Only oneDNN uses those instructions.
+    return _has_onednn() and cpu.exists() and "avx512_bf16" in cpu.read_text()
+
+
+def _has_onednn() -> bool:
+    # TensorFlow has no public way to ask.
+    return _pywrap_util_port.IsMklEnabled()
 
 
 def can_use_xla() -> bool:

@@ -94,6 +94,10 @@ def has_accelerator() -> bool:
     return _device_type() != "cpu"
 
 
+def has_bfloat16() -> bool:
+    return _device_type() == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+
+
 def can_use_xla() -> bool:
     return False
 

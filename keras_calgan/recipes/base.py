@@ -16,13 +16,13 @@ from keras_calgan.data.codecs import Codec
 from keras_calgan.data.conditions import Condition
 from keras_calgan.penalties import Penalties, Penalty
 from keras_calgan.penalties import parse as parse_penalties
+from keras_calgan.precision import PRECISIONS, building_in
 from keras_calgan.recipes.fading import FadingAdam
 from keras_calgan.types import Batch, Config
 
 Networks = tuple[keras.Model, keras.Model]
 # `trial(count)` returns noise, its labels, and the discriminator's logits for what they generate.
 Trial = Callable[[int], tuple[np.ndarray, np.ndarray | None, np.ndarray]]
-PRECISIONS = ("float32", "mixed_bfloat16", "mixed_float16")
 _SMALL_DATA = 5_000
 
 
@@ -63,7 +63,8 @@ class Recipe(Configurable):
         batch_size: For data that is not in batches. By default 32 images or series, or 64 vectors.
         penalties: Penalties, their names, or `"auto"` to choose by the data.
         augmentation: An augmentation, `None`, or `"auto"`: adaptive for at most 5,000 images.
-        precision: The networks' dtype policy, such as `"mixed_bfloat16"`. By default Keras' own.
+        precision: The networks' dtype policy, such as `"float32"`, or `None` for Keras' own.
+            `"auto"`, the default for pictures, trains in bfloat16 on hardware that has it.
     """
 
     generator_rate: float = 2e-4
@@ -164,12 +165,8 @@ class Recipe(Configurable):
 
     def build(self, codec: Codec, condition: Condition, outputs: int, seed: int) -> Networks:
         """Calls `networks` in the recipe's precision."""
-        before = keras.config.dtype_policy()
-        try:
-            keras.config.set_dtype_policy(self.precision or before)
+        with building_in(self.precision):
             return self.networks(codec, condition, outputs, seed)
-        finally:
-            keras.config.set_dtype_policy(before)
 
     def get_config(self) -> Config:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}

@@ -99,6 +99,7 @@ class SmallCNN(_ReadyMade):
     generator_rate: float = 1e-3
     discriminator_rate: float = 3e-3
     betas: Sequence[float] = (0.0, 0.99)
+    precision: str | None = "auto"
 
     def _function(self) -> Callable[..., Networks]:
         return networks.small_cnn
@@ -124,6 +125,8 @@ class StandardCNN(_ReadyMade):
         ```
     """
 
+    precision: str | None = "auto"
+
     def _function(self) -> Callable[..., Networks]:
         return networks.standard_cnn
 
@@ -134,12 +137,13 @@ class ResNet(_ReadyMade):
 
     Example:
         ```python
-        model = kc.CalibratedGAN(architecture=kc.recipes.ResNet(precision="mixed_bfloat16"))
+        model = kc.CalibratedGAN(architecture=kc.recipes.ResNet(width=64))
         ```
     """
 
     discriminator_rate: float = 4e-4
     betas: Sequence[float] = (0.0, 0.9)
+    precision: str | None = "auto"
 
     def _function(self) -> Callable[..., Networks]:
         return networks.resnet

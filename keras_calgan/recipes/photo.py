@@ -47,6 +47,7 @@ class Photo(Recipe):
     betas: Sequence[float] = (0.0, 0.99)
     fading: Sequence[float] | None = (2000, 0.5)
     batch_size: int | None = 16
+    precision: str | None = "auto"
 
     def __post_init__(self) -> None:
         super().__post_init__()

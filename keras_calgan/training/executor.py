@@ -17,9 +17,11 @@ from keras_calgan.training.step import Step
 from keras_calgan.types import Logs, Tensor
 
 _MOST_STEPS_PER_CALL = 100
-_MOST_VALUES_PER_CALL = 2**22
+_MOST_VALUES_PER_CALL = 2**24
 # The loop's carry is sized before `train_step` has said what it logs.
 _MOST_LOGS = 32
+# The examples and labels of several steps, on the device, and the number of those steps.
+Staged = tuple[Tensor, Tensor | None, np.int32]
 
 
 class Executor:
@@ -51,21 +53,24 @@ class Executor:
         values = rows * math.prod(self.step.players.example_shape)
         return min(_MOST_STEPS_PER_CALL, math.ceil(_MOST_VALUES_PER_CALL / values))
 
-    def train(self, examples: np.ndarray, labels: np.ndarray | None, rows: int) -> Logs:
-        """Takes a step for each `rows` examples. Returns the sums of the steps' logs."""
+    def stage(self, examples: np.ndarray, labels: np.ndarray | None, rows: int) -> Staged:
+        """Moves the examples for a call of `train` to the device, `rows` for each step."""
         count, capacity = len(examples) // rows, self.steps_per_call(rows)
 
-        def stacked(array: np.ndarray) -> np.ndarray:
+        def stacked(array: np.ndarray) -> Tensor:
             # Padded, so that one compiled loop serves any number of steps.
             steps = array.reshape(count, rows, *array.shape[1:])
             if count == capacity:
-                return steps
+                return ops.convert_to_tensor(steps)
             padded = np.zeros((capacity, *steps.shape[1:]), steps.dtype)
             padded[:count] = steps
-            return padded
+            return ops.convert_to_tensor(padded)
 
-        labels = None if labels is None else stacked(labels)
-        totals = self._train(stacked(examples), labels, np.int32(count))
+        return stacked(examples), None if labels is None else stacked(labels), np.int32(count)
+
+    def train(self, staged: Staged) -> Logs:
+        """Takes the steps, and returns the sums of their logs."""
+        totals = self._train(*staged)
         self.step.watch.raise_if_faulty()
         return dict(zip(self._names, ops.convert_to_numpy(totals).tolist(), strict=False))
 

@@ -1,6 +1,7 @@
 """How far training has come, and where it first went wrong."""
 
 import zlib
+from typing import NamedTuple
 
 import keras
 import numpy as np
@@ -14,6 +15,17 @@ from keras_calgan.types import Tensor
 # What the run's random numbers are for. Each purpose has a stream of its own.
 EXAMPLE_ORDER, BATCH_ORDER, START, ENCODING = range(4)
 _PLAYERS = ("discriminator", "generator")
+
+
+class Position(NamedTuple):
+    """A run's key and a step, as plain numbers that another thread can use during a step."""
+
+    key: int
+    step: int
+
+    def rng(self, *purpose: int, skip: int = 0) -> np.random.Generator:
+        """Returns NumPy's generator for this run and `purpose`, `skip` uniform numbers in."""
+        return np.random.Generator(np.random.PCG64([self.key, *purpose]).advance(skip))
 
 
 class Progress(keras.Layer):
@@ -42,10 +54,10 @@ class Progress(keras.Layer):
         """The number of generator steps so far."""
         return int(ops.convert_to_numpy(self.step))
 
-    def rng(self, *purpose: int, skip: int = 0) -> np.random.Generator:
-        """Returns NumPy's generator for this run and `purpose`, `skip` uniform numbers in."""
-        bits = np.random.PCG64([int(ops.convert_to_numpy(self.key)), *purpose])
-        return np.random.Generator(bits.advance(skip))
+    @property
+    def position(self) -> Position:
+        """Where training stands now."""
+        return Position(int(ops.convert_to_numpy(self.key)), self.steps_done)
 
     def reseed(self, state: keras.Variable, stream: Tensor | int) -> None:
         """Sets a `SeedGenerator`'s state for this step. Each `stream` gets other numbers."""

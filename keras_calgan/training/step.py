@@ -6,7 +6,7 @@ from typing import NamedTuple
 import keras
 from keras import ops
 
-from keras_calgan import backend
+from keras_calgan import backend, precision
 from keras_calgan.backend.interface import Gradients
 from keras_calgan.keras_internals import seed_states
 from keras_calgan.networks import calling
@@ -63,7 +63,8 @@ class Step:
         batches = ops.split(examples, count)
         label_batches = [None] * count if labels is None else ops.split(labels, count)
         for index, (real, classes) in enumerate(zip(batches, label_batches, strict=True)):
-            logs = self._round(real, classes, is_last=index == count - 1)
+            with precision.fastest():
+                logs = self._round(real, classes, is_last=index == count - 1)
         if self.average is not None:
             self.average.update()
         if self.plan.augmentation is not None:

@@ -23,12 +23,12 @@ from keras_calgan.keras_internals import take_restored_epoch
 from keras_calgan.priors import Prior
 from keras_calgan.recipes import Recipe
 from keras_calgan.training.averaging import Average
-from keras_calgan.training.executor import Executor
-from keras_calgan.training.feeds import Feed, OrderedFeed, ShuffledFeed
+from keras_calgan.training.executor import Executor, Staged
+from keras_calgan.training.feeds import Feed, OrderedFeed, ShuffledFeed, prefetched
 from keras_calgan.training.optimizers import PlayerOptimizers, Updater
 from keras_calgan.training.options import Options, Plan
 from keras_calgan.training.players import Players
-from keras_calgan.training.progress import ENCODING, Progress
+from keras_calgan.training.progress import ENCODING, Position, Progress
 from keras_calgan.training.step import Step
 from keras_calgan.types import Batch, Logs, Source
 
@@ -144,7 +144,6 @@ class Trainer:
         for epoch in range(take_restored_epoch(self._model) or epochs.start, epochs.stop):
             self._model.reset_metrics()
             hooks.on_epoch_begin(epoch)
-            feed.start_epoch()
             try:
                 logs = self._epoch(data, feed, rows, steps_per_call, hooks)
             except FloatingPointError as error:
@@ -169,7 +168,7 @@ class Trainer:
         self._progress.reseed(executor.step.seed.state, -1)
         batches = itertools.islice(rebatch(data.source.batches(), size), steps)
         totals: dict[str, float] = collections.defaultdict(float)
-        seen, logs, rng = 0, {}, self._progress.rng(ENCODING)
+        seen, logs, rng = 0, {}, self._progress.position.rng(ENCODING)
         hooks.on_test_begin()
         for index, batch in enumerate(batches):
             hooks.on_test_batch_begin(index)
@@ -188,9 +187,9 @@ class Trainer:
 
     def _feed(self, data: CheckedData, rows: int, steps: int | None, shuffle: bool) -> Feed:
         if shuffle and isinstance(data.source, ArraySource):
-            return ShuffledFeed(data.source, rows, steps, self._progress)
+            return ShuffledFeed(data.source, rows, steps)
         size = data.survey.size if data.source.batch_count else None
-        return OrderedFeed(data.source, size, rows, steps, self._progress, shuffle)
+        return OrderedFeed(data.source, size, rows, steps, shuffle)
 
     def _encode(self, batch: Batch, codec: Codec, rng: np.random.Generator) -> Batch:
         return codec.to_network(batch[0], rng), self._players.condition.encode(batch[1])
@@ -205,22 +204,28 @@ class Trainer:
     ) -> Logs:
         totals: dict[str, float] = collections.defaultdict(float)
         done, logs, executor = 0, {}, self.executor(data.codec)
-        while (batch := feed.take(steps_per_call)) is not None:
-            hooks.on_train_batch_begin(done)
-            drawn = self._progress.steps_done * rows * batch[0][0].size
-            examples, labels = self._encode(
-                batch, data.codec, self._progress.rng(ENCODING, skip=drawn)
-            )
-            if not isinstance(data.source, ArraySource):  # The survey saw only a part of it.
-                data.codec.observe(batch[0])
-            self._players.condition.record(labels)
-            for name, value in executor.train(examples, labels, rows).items():
-                totals[name] += value
-            done += len(examples) // rows
-            logs = {name: total / done for name, total in totals.items()}
-            hooks.on_train_batch_end(done - 1, logs)
-            if self._model.stop_training:
-                break
+
+        def prepare(
+            position: Position, batch: Batch
+        ) -> tuple[np.ndarray, np.ndarray | None, Staged]:
+            rng = position.rng(ENCODING, skip=position.step * rows * batch[0][0].size)
+            examples, labels = self._encode(batch, data.codec, rng)
+            return batch[0], labels, executor.stage(examples, labels, rows)
+
+        calls = itertools.starmap(prepare, feed.epoch(self._progress.position, steps_per_call))
+        with prefetched(calls) as ready:
+            for examples, labels, staged in ready:
+                hooks.on_train_batch_begin(done)
+                if not isinstance(data.source, ArraySource):  # The survey saw only a part of it.
+                    data.codec.observe(examples)
+                self._players.condition.record(labels)
+                for name, value in executor.train(staged).items():
+                    totals[name] += value
+                done += len(examples) // rows
+                logs = {name: total / done for name, total in totals.items()}
+                hooks.on_train_batch_end(done - 1, logs)
+                if self._model.stop_training:
+                    break
         return logs
 
     def _callback_list(
