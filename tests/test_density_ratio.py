@@ -12,7 +12,7 @@ from tiny import fit, gan, points, same, stack, state
 
 import keras_calgan as kc
 from keras_calgan.density_ratio import importance_weights, missed_examples
-from keras_calgan.runs.training import _what_calibration_allows
+from keras_calgan.runs.calibrating import what_calibration_allows
 
 DATA = points(8000) + np.float32([1, 0])
 
@@ -212,4 +212,4 @@ def test_a_recipe_s_features_judge_its_pictures_after_loading_too(monkeypatch, t
 )
 def test_a_run_says_what_calibration_allows(strength, words):
     report = kc.density_ratio.CalibrationReport(0.01, 0.62, 100, [], [], strength)
-    assert words in _what_calibration_allows(report, Path("a b"))
+    assert words in what_calibration_allows(report, Path("a b"))

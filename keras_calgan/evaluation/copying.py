@@ -31,7 +31,7 @@ from keras_calgan.evaluation.extractors.weightless import LARGEST_SIDE
 from keras_calgan.evaluation.progress import Progress, show_progress
 from keras_calgan.evaluation.result import table
 from keras_calgan.evaluation.scores.base import check_count
-from keras_calgan.evaluation.scores.neighbors import center_of, distance_tiles, keep_nearest
+from keras_calgan.evaluation.scores.distances import center_of, distance_tiles, keep_nearest
 from keras_calgan.evaluation.scores.tables import RowSpace
 from keras_calgan.evaluation.tables import Sides, is_table, open_table
 from keras_calgan.files import cache_folder

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Iterator
 from types import FrameType
+from typing import NamedTuple
 
 import keras
 
@@ -16,6 +17,15 @@ from keras_calgan.types import Logs
 
 _SHORTEST_STRETCH, _LONGEST_STRETCH = 15.0, 120.0
 _SECONDS_BETWEEN_UPDATES = 0.25
+_CALIBRATION_SHARE, _LONGEST_CALIBRATION = 0.1, 60.0
+
+
+class Budget(NamedTuple):
+    """A run's steps and seconds, of which the first to be spent ends it."""
+
+    steps: int | None
+    seconds: float
+    calibrates: bool
 
 
 class Pacer(keras.callbacks.Callback):
@@ -23,16 +33,12 @@ class Pacer(keras.callbacks.Callback):
 
     needs_every_batch = False
 
-    def __init__(
-        self,
-        steps: int | None,
-        seconds: float | None,
-        spent: float,
-        stretch: float | None,
-        verbose: bool,
-    ) -> None:
+    def __init__(self, budget: Budget, spent: float, stretch: float | None, verbose: bool) -> None:
         super().__init__()
-        self.steps, self._seconds, self._stretch = steps, seconds or math.inf, stretch
+        self.steps, self._seconds, self._calibrates = budget
+        self._stretch = stretch
+        self._paused_at: float | None = None
+        self._checkpoint_seconds = 0.0
         self._start = time.monotonic() - spent
         self.signal: int | None = None
         self._verbose, self._score = verbose, ""
@@ -44,9 +50,33 @@ class Pacer(keras.callbacks.Callback):
         """The run's seconds, earlier starts included."""
         return time.monotonic() - self._start
 
+    @property
+    def _reserve(self) -> float:
+        """The seconds that are set aside for what follows the last step."""
+        if not self._calibrates:
+            return min(self._checkpoint_seconds, self._seconds / 2)
+        # Even the smallest calibration of two models takes about as long as three checkpoints.
+        wanted = min(_CALIBRATION_SHARE * self._seconds, _LONGEST_CALIBRATION)
+        least = 3 * self._checkpoint_seconds
+        return min(self._checkpoint_seconds + max(wanted, least), self._seconds / 2)
+
+    @property
+    def seconds_to_finish(self) -> float:
+        """The time for calibration. A start that took no step is there for nothing else."""
+        return math.inf if self._paused_at is None else self._seconds - self.elapsed
+
     def is_finished(self, step: int) -> bool:
-        """Whether the budget is spent."""
-        return step >= (self.steps or math.inf) or self.elapsed >= self._seconds
+        """Whether the budget for training is spent."""
+        return step >= (self.steps or math.inf) or self._is_out_of_time
+
+    @property
+    def committed(self) -> float:
+        """The run's seconds, and at its end those set aside, so that a new start adds no step."""
+        return max(self.elapsed, self._seconds) if self._is_out_of_time else self.elapsed
+
+    @property
+    def _is_out_of_time(self) -> bool:
+        return self.elapsed >= self._seconds - self._reserve
 
     @contextlib.contextmanager
     def catching_signals(self) -> Iterator[None]:
@@ -66,6 +96,8 @@ class Pacer(keras.callbacks.Callback):
                 signal.signal(number, handler)
 
     def on_train_begin(self, logs: Logs | None = None) -> None:
+        if self._paused_at is not None:
+            self._checkpoint_seconds = self.elapsed - self._paused_at
         # Checkpoints thin out as the run goes on, so that they stay a small part of its time.
         stretch = min(max(self.elapsed / 2, _SHORTEST_STRETCH), _LONGEST_STRETCH)
         self._pause_at = self.elapsed + (self._stretch or stretch)
@@ -78,6 +110,9 @@ class Pacer(keras.callbacks.Callback):
         self._first = self._first or (step, self.elapsed)
         if sys.stdout.isatty() and self.elapsed >= self._shown_at + _SECONDS_BETWEEN_UPDATES:
             self._show(step, end="")
+
+    def on_train_end(self, logs: Logs | None = None) -> None:
+        self._paused_at = self.elapsed
 
     def report(self, step: int, name: str, score: float, best: float) -> None:
         """Prints a line for a checkpoint."""

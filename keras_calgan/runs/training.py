@@ -1,9 +1,9 @@
 """`train`: from a source of data to a finished run folder."""
 
 import math
-import shlex
 import signal
 import sys
+import time
 from pathlib import Path
 from typing import cast
 
@@ -15,13 +15,12 @@ from keras_calgan import backend, callbacks, files
 from keras_calgan.arguments import whole_number
 from keras_calgan.data import ArraySource, load
 from keras_calgan.data.sources import as_source, default_batch_size, without_schema
-from keras_calgan.density_ratio import CalibrationReport
-from keras_calgan.density_ratio.examples import TooFewExamples
 from keras_calgan.model import CalibratedGAN
+from keras_calgan.runs.calibrating import calibrate_checkpoints
 from keras_calgan.runs.description import describe
 from keras_calgan.runs.folder import RunFolder, load_model
 from keras_calgan.runs.logbook import Logbook
-from keras_calgan.runs.pacing import Pacer
+from keras_calgan.runs.pacing import Budget, Pacer
 from keras_calgan.runs.record import Record
 from keras_calgan.runs.scoring import Scorer, scorer
 from keras_calgan.runs.settings import Settings
@@ -55,14 +54,15 @@ def train(
         out: A new or empty folder, or this run's.
         settings: The run's `Settings`.
         steps: The run's total number of steps, earlier starts included.
-        minutes: Or its total time. With neither, images get 10 minutes, vectors 45 seconds,
+        minutes: Or its total time, scoring and calibration included. With neither,
+            images get 10 minutes, vectors 45 seconds,
             and a table as many steps as its recipe needs. A small table ends early, before it is
             learned by heart.
         checkpoint_seconds: The time between checkpoints. By default it grows from 15 to 120.
         calibrate: Whether to fit the density ratio at the end, which refined sampling needs.
         verbose: Whether to show progress.
     """
-    settings, folder = settings or Settings(), RunFolder(out)
+    settings, folder, began = settings or Settings(), RunFolder(out), time.monotonic()
     _check_budget(steps, minutes, checkpoint_seconds)
     source = cast(ArraySource, as_source(source)) if isinstance(source, pd.DataFrame) else source
     _check_apart(source, folder)
@@ -81,9 +81,10 @@ def train(
             _update_record(record, identity, model, folder, verbose)
             _say(verbose, describe(data, model, settings))
             logbook = Logbook(folder, model.steps_done)
-            pacer = Pacer(
-                steps, minutes and 60 * minutes, logbook.seconds, checkpoint_seconds, verbose
-            )
+            budget = Budget(steps, 60 * (minutes or math.inf), calibrate)
+            # However slowly the data was read, most of the time is left for training.
+            spent = logbook.seconds + min(time.monotonic() - began, budget.seconds / 4)
+            pacer = Pacer(budget, spent, checkpoint_seconds, verbose)
             try:
                 with pacer.catching_signals():
                     _train_in_stretches(model, data, folder, logbook, pacer, score)
@@ -95,7 +96,8 @@ def train(
                     raise KeyboardInterrupt
                 signal.raise_signal(pacer.signal)
             elif calibrate:
-                _calibrate(model, data, folder, verbose)
+                for line in calibrate_checkpoints(model, data, folder, pacer.seconds_to_finish):
+                    _say(verbose, line)
     return model
 
 
@@ -226,51 +228,13 @@ def _train_in_stretches(
             best = value
             folder.copy(folder.model, folder.best)
         logs = {name: values[-1] for name, values in history.history.items()}
-        logbook.add(model.steps_done, pacer.elapsed, logs | scores)
+        is_last = pacer.is_finished(model.steps_done)
+        logbook.add(model.steps_done, pacer.committed, logs | scores)
         with folder.writing(folder.picture) as partial:
             samples.figure().savefig(partial)
         folder.copy(folder.picture, folder.picture_at(model.steps_done))
-        if pacer.signal is not None or pacer.is_finished(model.steps_done):
+        if pacer.signal is not None or is_last:
             return
-
-
-def _calibrate(model: CalibratedGAN, data: ArraySource, folder: RunFolder, verbose: bool) -> None:
-    """Makes both checkpoints refinable."""
-    assert model.options is not None
-    if not model.options.objective.is_log_ratio:
-        return
-    best = load_model(folder.best) if files.newest(folder.best).exists() else model
-    for path, each in ((folder.model, model), (folder.best, best)):
-        if each.calibration_report is not None:
-            continue
-        if each is not model and each.steps_done == model.steps_done:
-            folder.copy(folder.model, path)
-            continue
-        _say(verbose, f"Calibrating the density ratio of {path.name}, so that --refine works.")
-        try:
-            # A short run gets a short calibration.
-            short = 4000 if each.codec and each.codec.is_image else 1000
-            steps = None if each.steps_done > short else each.steps_done // 3 + 1
-            report = each.calibrate(data, steps=steps)
-        except TooFewExamples as error:
-            _say(verbose, f"Not calibrated, so samples cannot be refined. {error}")
-            return
-        with folder.writing(path) as partial:
-            each.save(partial)
-        _say(verbose, _what_calibration_allows(report, path))
-
-
-def _what_calibration_allows(report: CalibrationReport, path: Path) -> str:
-    found = (
-        f"A classifier tells samples from held-out data {report.accuracy:.0%} of the time "
-        "(50% for a perfect generator)."
-    )
-    if not report.refining_strength:
-        return f"{found} It found nothing that --refine could correct, so that changes no sample."
-    return (
-        f"{found} For samples in proportions closer to the data's, run:\n"
-        f"  keras-calgan sample {shlex.quote(str(path))} --refine --out PATH"
-    )
 
 
 def _say(verbose: bool, message: str) -> None:

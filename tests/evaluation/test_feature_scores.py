@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 
 from keras_calgan import evaluation
 from keras_calgan.data import mixture
-from keras_calgan.evaluation.scores import neighbors
+from keras_calgan.evaluation.scores import distances, neighbors
 
 PAIR_SCORES = [
     evaluation.frechet_distance,
@@ -115,10 +115,15 @@ def test_kernel_distance_of_very_unequal_counts_is_finite():
 
 
 @pytest.mark.parametrize("width, dtype, offset", [(2, "float64", 1e6), (300, "float32", 100)])
-def test_neighbor_scores_match_the_full_distance_matrix(monkeypatch, width, dtype, offset):
-    monkeypatch.setattr(neighbors, "TILE", 16)
-    fake = (normal(150, width, 0, 0.2) + offset).astype(dtype)
-    real = (normal(131, width, 1) + offset).astype(dtype)
+@pytest.mark.parametrize("counts", [(150, 131), (30, 900), (900, 30)])
+@pytest.mark.parametrize("accelerator", [False, True])
+def test_neighbor_scores_match_the_full_distance_matrix(
+    monkeypatch, width, dtype, offset, counts, accelerator
+):
+    monkeypatch.setattr(distances, "TILE", 16)
+    monkeypatch.setattr(distances.backend, "has_accelerator", lambda: accelerator)
+    fake = (normal(counts[0], width, 0, 0.2) + offset).astype(dtype)
+    real = (normal(counts[1], width, 1) + offset).astype(dtype)
     real_radii, fake_radii = (np.sort(cdist(x, x))[:, 3] for x in (real, fake))
     inside = cdist(real, fake) < real_radii[:, None]
     assert evaluation.neighbor_scores(fake, real, neighbors=3) == pytest.approx(
@@ -171,6 +176,13 @@ def test_ties_cost_a_faithful_set_nothing(width, dtype):
     # In seven columns few rows repeat, so that a set's own rows add to its density.
     assert evaluation.neighbor_scores(a, a) == pytest.approx(perfect, 0.2 if width == 7 else 0.01)
     assert evaluation.neighbor_scores(a, b) == pytest.approx(perfect, abs=0.06)
+
+
+def test_giving_up_on_empty_balls_changes_no_score_of_tied_data(monkeypatch):
+    ratings = np.random.default_rng(0).integers(1, 6, (3100, 5))
+    pruned = evaluation.neighbor_scores(ratings[:100], ratings[100:])
+    monkeypatch.setattr(neighbors, "_FEW", 1000)
+    assert pruned == pytest.approx(evaluation.neighbor_scores(ratings[:100], ratings[100:]))
 
 
 def test_ties_do_not_hide_missing_values():

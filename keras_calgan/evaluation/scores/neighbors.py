@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from keras_calgan.arguments import whole_number
-from keras_calgan.evaluation.scores.base import Score, as_feature_pair, rows_per_chunk
+from keras_calgan.evaluation.scores.base import Score, as_feature_pair
+from keras_calgan.evaluation.scores.distances import (
+    WIDEST_IN_FLOAT64,
+    center_of,
+    distance_tiles,
+    keep_nearest,
+    norms_around,
+)
 from keras_calgan.types import TensorLike
 
 NEIGHBOR_SCORES = ("precision", "recall", "density", "coverage")
-TILE = 512
-WIDEST_IN_FLOAT64 = 256
 # Squared distances tie if they differ by this many rounding errors, or by this share.
 TIE_ROUNDINGS, TIE_SHARE = 32, 1e-9
+# One side counts as few if the other is so many times as large.
+_FEW, _ROUNDS = 20, 64
 
 
 def neighbor_scores(
@@ -46,7 +51,8 @@ def neighbor_scores(
     whole_number("neighbors", neighbors)
     generated, real = as_feature_pair(generated, real, minimum=neighbors + 1)
     center = center_of(real, generated)
-    generated_balls, real_balls = (_Balls(side, center, neighbors) for side in (generated, real))
+    generated_balls = _Balls(generated, real, center, neighbors)
+    real_balls = _Balls(real, generated, center, neighbors)
     balls_around = np.zeros(len(generated))
     recalled, covered = np.zeros((2, len(real)))
     for rows, columns, distances in distance_tiles(real, generated, center):
@@ -66,19 +72,19 @@ def neighbor_scores(
 class _Balls:
     """The ball around each example of one side. Its rim is as thick as the rounding error."""
 
-    def __init__(self, features: np.ndarray, center: np.ndarray, neighbors: int) -> None:
+    def __init__(
+        self, features: np.ndarray, others: np.ndarray, center: np.ndarray, neighbors: int
+    ) -> None:
         # The example itself, its k neighbours, and the next one, which may tie with the k-th.
-        nearest = np.full((len(features), neighbors + 2), np.inf, center.dtype)
-        norms = np.empty(len(features), center.dtype)
-        for rows, columns, distances in distance_tiles(features, features, center, upper_only=True):
-            keep_nearest(nearest[rows], distances)
-            if rows == columns:
-                norms[rows] = _squared_norms(features[rows] - center)
-            else:
-                keep_nearest(nearest[columns], distances.T)
+        count = neighbors + 2
+        # That search copies the features, so it is for narrow ones.
+        if len(features) >= _FEW * len(others) and len(center) <= WIDEST_IN_FLOAT64:
+            nearest = _nearest_where_it_matters(features, others, center, count)
+        else:
+            nearest = _nearest(features, center, count)
         nearest.sort(axis=1)
         radii = nearest[:, neighbors]
-        rim = TIE_ROUNDINGS * np.finfo(center.dtype).eps * (norms + radii) + TIE_SHARE * radii
+        rim = _rim(radii, norms_around(features, center))
         self._inner, self._outer = radii - rim, radii + rim
         inside = (nearest[:, 1:] < self._inner[:, None]).sum(axis=1)
         tied = np.flatnonzero((nearest[:, -3] >= self._inner) | (nearest[:, -1] <= self._outer))
@@ -95,51 +101,51 @@ class _Balls:
         self, balls: slice, distances: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Returns the rows and columns of a tile that lie in these balls, and their weights."""
-        ball, example = np.nonzero(distances <= self._outer[balls, None])
+        # Most balls hold nothing of most tiles, and `nonzero` is slow to pass over them.
+        holding = np.flatnonzero(distances.min(axis=1) <= self._outer[balls])
+        ball, example = np.nonzero(distances[holding] <= self._outer[balls][holding, None])
+        ball = holding[ball]
         inside = distances[ball, example] < self._inner[balls][ball]
         return ball, example, np.where(inside, 1.0, self._rim_weight[balls][ball])
 
 
-def center_of(features: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Returns an origin for `distance_tiles`, in the precision that distances need."""
-    # |a|^2 - 2ab + |b|^2 cancels where neighbours are close, as they are in few dimensions.
-    narrow = features.shape[1] <= WIDEST_IN_FLOAT64
-    # A median, since one wild value would draw a mean away from all the rest.
-    some = features[:: -(-len(features) // min(TILE, rows_per_chunk(features[0].nbytes)))]
-    return np.median(some, axis=0).astype("float64" if narrow else np.result_type(features, others))
+def _nearest(features: np.ndarray, center: np.ndarray, count: int) -> np.ndarray:
+    """Returns each example's `count` least distances on its own side, itself included."""
+    nearest = np.full((len(features), count), np.inf, center.dtype)
+    for rows, columns, distances in distance_tiles(features, features, center, upper_only=True):
+        keep_nearest(nearest[rows], distances)
+        if rows != columns:
+            keep_nearest(nearest[columns], distances.T)
+    return nearest
 
 
-def distance_tiles(
-    first: np.ndarray, second: np.ndarray, center: np.ndarray, upper_only: bool = False
-) -> Iterator[tuple[slice, slice, np.ndarray]]:
-    """Yields the matrix of squared distances as `(rows, columns, tile)`."""
-    # Narrow features are quick to multiply, so their tiles should stay in the cache.
-    side = min(
-        TILE if len(center) <= WIDEST_IN_FLOAT64 else 4 * TILE, rows_per_chunk(center.nbytes)
+def _nearest_where_it_matters(
+    features: np.ndarray, others: np.ndarray, center: np.ndarray, count: int
+) -> np.ndarray:
+    """Like `_nearest`, but gives up on a ball once it is too small to hold any of `others`.
+
+    Against few others, that is soon true of most balls.
+    """
+    gaps = np.full(len(features), np.inf, center.dtype)
+    for rows, _, distances in distance_tiles(features, others, center):
+        np.minimum(gaps[rows], distances.min(axis=1), out=gaps[rows])
+    nearest, norms = (
+        np.full((len(features), count), np.inf, center.dtype),
+        norms_around(features, center),
     )
-    for row in range(0, len(first), side):
-        rows = slice(row, row + side)
-        left = first[rows] - center
-        left_norms = _squared_norms(left)[:, None]
-        left *= -2
-        for column in range(row if upper_only else 0, len(second), side):
-            columns = slice(column, column + side)
-            right = second[columns] - center
-            tile = left @ right.T
-            tile += left_norms
-            tile += _squared_norms(right)
-            yield rows, columns, np.maximum(tile, 0, out=tile)
+    # With many columns, central examples are near to most others, so they come early. With few, a
+    # random order is better. Each example takes the earlier of its places in the two.
+    places = np.minimum(norms.argsort().argsort(), np.random.default_rng(0).permutation(len(norms)))
+    open_balls = np.arange(len(features))
+    for part in np.array_split(places.argsort(), _ROUNDS):
+        least = nearest[open_balls]
+        for rows, _, distances in distance_tiles(features[open_balls], features[part], center):
+            keep_nearest(least[rows], distances)
+        nearest[open_balls] = least = np.sort(least, axis=1)
+        reach = least[:, -2] + 2 * _rim(least[:, -2], norms[open_balls])
+        open_balls = open_balls[gaps[open_balls] <= reach]
+    return nearest
 
 
-def keep_nearest(nearest: np.ndarray, distances: np.ndarray) -> None:
-    """Updates each row's least distances in place. The greatest of them comes last."""
-    # Partitioning is the slow part, and most tiles bring most rows no closer neighbour.
-    improved = distances.min(axis=1) < nearest[:, -1]
-    candidates = np.concatenate([nearest[improved], distances[improved]], axis=1)
-    candidates.partition(nearest.shape[1] - 1, axis=1)
-    nearest[improved] = candidates[:, : nearest.shape[1]]
-
-
-def _squared_norms(rows: np.ndarray) -> np.ndarray:
-    # `sum` adds in pairs, which keeps its error below the thickness of a rim at any width.
-    return np.square(rows).sum(axis=1)
+def _rim(radii: np.ndarray, norms: np.ndarray) -> np.ndarray:
+    return TIE_ROUNDINGS * np.finfo(radii.dtype).eps * (norms + radii) + TIE_SHARE * radii

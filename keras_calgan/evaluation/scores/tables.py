@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from keras_calgan.evaluation.scores.base import Score
-from keras_calgan.evaluation.scores.neighbors import center_of, distance_tiles
+from keras_calgan.evaluation.scores.distances import center_of, distance_tiles
 
 TABLE_SCORES = ("shape_error", "trend_error", "detector_auc", "utility", "nearer_to_training")
 # Boosted trees take this many categories of a column, and see the rarer ones as one.
