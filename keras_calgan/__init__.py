@@ -1,5 +1,8 @@
 """Calibrated GANs for Keras: train with any f-divergence, and use the density ratio."""
 
+from keras_calgan import onednn as onednn
+
+# isort: split
 from keras_calgan import (
     augmentation,
     backend,

@@ -3,7 +3,6 @@
 import argparse
 import importlib
 import os
-import platform
 import sys
 import warnings
 from collections.abc import Sequence
@@ -33,9 +32,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         module.add_arguments(commands.add_parser(name, help=summary, description=module.__doc__))
     arguments = parser.parse_args(argv)
 
-    if platform.machine() == "x86_64":
-        # TensorFlow leaves oneDNN off on older CPUs, where its own convolutions are far slower.
-        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     if "backend" in arguments and "keras" not in sys.modules:
         os.environ["KERAS_BACKEND"] = arguments.backend
     try:

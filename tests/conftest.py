@@ -6,6 +6,8 @@ from unittest import mock
 import pytest
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# Most tests import Keras before the package.
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 # Tests spend their time compiling, not running.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 

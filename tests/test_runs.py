@@ -269,9 +269,39 @@ def test_an_earlier_best_checkpoint_can_be_refined_too(tmp_path, monkeypatch):
 def test_the_time_left_follows_the_pace_after_compilation(monkeypatch):
     clock = SimpleNamespace(now=0.0)
     monkeypatch.setattr(runs.pacing.time, "monotonic", lambda: clock.now)
-    pacer = runs.pacing.Pacer(1000, None, spent=0, stretch=None, verbose=False)
+    pacer = runs.pacing.Pacer(
+        runs.pacing.Budget(1000, np.inf, True), spent=0, stretch=None, verbose=False
+    )
     pacer.on_train_begin()
     for step, clock.now in ((1, 60.0), (101, 70.0)):
         pacer.set_model(SimpleNamespace(steps_done=step))
         pacer.on_train_batch_end(step)
     assert pacer.seconds_left(101) == pytest.approx(89.9)
+
+
+@pytest.mark.parametrize(("budget", "per_example"), [(60, 1e-3), (60, 1e-2), (600, 1e-3)])
+def test_a_timed_run_ends_on_time_and_is_then_finished(monkeypatch, tmp_path, budget, per_example):
+    """Only steps and calibration take time here."""
+    clock, tries = SimpleNamespace(now=0.0), []
+    train, calibrate = kc.training.executor.Executor.train, kc.CalibratedGAN.calibrate
+
+    def slow_train(self, staged):
+        clock.now += budget / 40
+        return train(self, staged)
+
+    def slow_calibrate(self, data, steps):
+        clock.now += 0.5 + per_example * data.size
+        tries.append(data.size)
+        return calibrate(self, data.subset(np.arange(200)), steps=1)
+
+    fake = SimpleNamespace(monotonic=lambda: clock.now)
+    for module in (runs.pacing, runs.training, runs.calibrating):
+        monkeypatch.setattr(module, "time", fake)
+    monkeypatch.setattr(kc.training.executor.Executor, "train", slow_train)
+    monkeypatch.setattr(kc.CalibratedGAN, "calibrate", slow_calibrate)
+    data = kc.data.ArraySource(tiny.points(20_000))
+    options = {"minutes": budget / 60, "checkpoint_seconds": budget, "verbose": False}
+    model = runs.train(data, tmp_path, **options)
+    assert 0.9 * budget <= clock.now <= 1.02 * budget and model.calibration_report
+    assert (tries[-1] == data.size) == (budget == 600)
+    assert runs.train(data, tmp_path, **options).steps_done == model.steps_done

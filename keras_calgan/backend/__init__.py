@@ -29,6 +29,7 @@ sum_over_steps = _current.sum_over_steps
 is_tracing = _current.is_tracing
 has_accelerator = _current.has_accelerator
 has_bfloat16 = _current.has_bfloat16
+has_slow_convolutions = _current.has_slow_convolutions
 can_use_xla = _current.can_use_xla
 supports_float64 = _current.supports_float64
 use_all_gpus = _current.use_all_gpus

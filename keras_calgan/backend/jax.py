@@ -143,6 +143,10 @@ def has_bfloat16() -> bool:
     return device.platform == "tpu" or (major.isdigit() and int(major) >= FIRST_BFLOAT16_GPU)
 
 
+def has_slow_convolutions() -> bool:
+    return False
+
+
 def can_use_xla() -> bool:
     return True
 

@@ -1,6 +1,7 @@
 """TensorFlow: one `GradientTape` for each player, and `tf.distribute`."""
 
 import contextlib
+import os
 import platform
 from collections.abc import Callable
 from pathlib import Path
@@ -11,6 +12,7 @@ import tensorflow as tf
 from tensorflow.python.framework import config as tf_config
 from tensorflow.python.util import _pywrap_util_port
 
+from keras_calgan import onednn
 from keras_calgan.backend.interface import (
     FIRST_BFLOAT16_GPU,
     Argument,
@@ -123,6 +125,11 @@ def has_bfloat16() -> bool:
     cpu = Path("/proc/cpuinfo")
     # Only oneDNN uses those instructions.
     return _has_onednn() and cpu.exists() and "avx512_bf16" in cpu.read_text()
+
+
+def has_slow_convolutions() -> bool:
+    """Whether oneDNN was asked for too late. XLA's convolutions are then the faster ones."""
+    return os.environ.get(onednn.SETTING) == "1" and not _has_onednn() and not has_accelerator()
 
 
 def _has_onednn() -> bool:

@@ -98,6 +98,10 @@ def has_bfloat16() -> bool:
     return _device_type() == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
+def has_slow_convolutions() -> bool:
+    return False
+
+
 def can_use_xla() -> bool:
     return False
 

@@ -9,7 +9,7 @@ import numpy as np
 from keras_calgan.arguments import whole_number
 from keras_calgan.data.sources import ArraySource, as_source, join
 from keras_calgan.density_ratio.examples import chunk_size, chunked
-from keras_calgan.types import Batch, Data, Labels, Source
+from keras_calgan.types import Batch, Data, Labels, Samples, Source
 
 DEFAULT_CANDIDATES = 20
 _MOST_EXAMPLES_PER_CALL = 4096
@@ -67,7 +67,7 @@ def importance_weights(
 
 def missed_examples(
     model: CalibratedModel, data: Data, count: int = 64
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[Samples, np.ndarray]:
     """Returns the real examples that a calibrated model makes too rarely, and their log ratios.
 
     Example:
@@ -77,22 +77,24 @@ def missed_examples(
 
     Args:
         model: A calibrated `CalibratedGAN`.
-        data: An array or a finite dataset, with labels if the model is conditional.
+        data: An array, a table or a finite dataset, with labels if the model is conditional.
         count: How many to return, the most missed first.
     """
     whole_number("count", count)
     source = as_source(data)
+    schema = getattr(source, "schema", None)
     kept: list[np.ndarray] = []
     log_ratios = np.zeros(0)
     for examples, labels in _large_batches(source):
         # As a source, so that the model sees what the data calls its classes.
-        batch = ArraySource(examples, labels if model.num_classes else None, source.class_names)
+        labels = labels if model.num_classes else None
+        batch = ArraySource(examples, labels, source.class_names, schema=schema)
         log_ratios = np.concatenate([log_ratios, model.log_density_ratio(batch)])
         top = np.argsort(-log_ratios, kind="stable")[:count]
         kept, log_ratios = [np.concatenate([*kept, examples])[top]], log_ratios[top]
     if not kept:
         raise ValueError("The data has no examples.")
-    return kept[0], log_ratios
+    return (schema.frame(kept[0]) if schema else kept[0]), log_ratios
 
 
 def _large_batches(source: Source) -> Iterator[Batch]:

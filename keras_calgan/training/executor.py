@@ -2,13 +2,14 @@
 
 import contextlib
 import math
+import warnings
 from collections.abc import Callable, Iterator
 
 import keras
 import numpy as np
 from keras import ops
 
-from keras_calgan import backend
+from keras_calgan import backend, onednn
 from keras_calgan.backend.interface import Result
 from keras_calgan.keras_internals import all_layers
 from keras_calgan.networks import calling
@@ -33,7 +34,8 @@ class Executor:
         self._layers = [layer for network in networks for layer in all_layers(network)]
         # On a CPU, XLA and long calls speed small dense networks up, but slow convolutions down.
         self._overhead_matters = backend.has_accelerator() or calling.is_light(*networks)
-        wanted = self._overhead_matters if options.jit_compile == "auto" else options.jit_compile
+        pays = self._overhead_matters or _lacks_fast_convolutions(self._layers)
+        wanted = pays if options.jit_compile == "auto" else options.jit_compile
         self.jit = wanted and backend.can_use_xla() and all(x.supports_jit for x in self._layers)
         # A subclass may have variables of its own, such as metrics.
         self._state = list({id(v): v for v in (*step.state, *model.variables)}.values())
@@ -116,3 +118,14 @@ class Executor:
         finally:
             for layer in layers:
                 layer.synchronized = False
+
+
+def _lacks_fast_convolutions(layers: list[keras.Layer]) -> bool:
+    convolves = any(len(weight.shape) > 2 for layer in layers for weight in layer.weights)
+    if lacks := convolves and backend.has_slow_convolutions():
+        warnings.warn(
+            "TensorFlow's fast convolutions are off. To train about twice as fast, import "
+            f"keras_calgan before keras and tensorflow, or set {onednn.SETTING}=1.",
+            stacklevel=2,
+        )
+    return lacks
