@@ -59,19 +59,6 @@ def compare(folder, side, title):
         "data.load": lambda: read(map(source.take, batches)),
     }
     race(f"{title}: later passes, shuffled", later, unit="pass", rounds=3)
-    return source
-
-
-def share_of_a_step(source):
-    model = kc.CalibratedGAN()
-    model.compile()
-    model.fit(source, steps_per_epoch=1, verbose=0)
-    rows = np.random.default_rng(0).integers(source.size, size=(10, source.batch_size))
-    contestants = {
-        "a whole step": lambda: model.fit(source, steps_per_epoch=10, verbose=0),
-        "reading its examples": lambda: read(map(source.take, rows)),
-    }
-    race("Input against a step of the default networks", contestants, 10, "step", 2)
 
 
 def growth(folder):
@@ -98,6 +85,4 @@ if __name__ == "__main__":
         compare(
             write_folder(root / "medium", count, (178, 218), ".jpg"), 64, "178x218 JPEG to 64x64"
         )
-        share_of_a_step(
-            compare(write_folder(root / "tiny", count, (32, 32), ".png"), 32, "32x32 PNG")
-        )
+        compare(write_folder(root / "tiny", count, (32, 32), ".png"), 32, "32x32 PNG")

@@ -43,7 +43,7 @@ def stages(arguments):
             photos(f"flowers-{side}", both, [40_000, 170_000], "--image-size", side, "--copying")
             for side in (128, 256)
         ],
-        "speed": [[ROOT / "benchmarks/speed.py", "--rows", "accelerator", *steps]],
+        "speed": [[ROOT / "benchmarks/speed.py", "--rows", "accelerator", "waiting", *steps]],
         "table_3": [table_3(cell) for cell in TABLE_3_CELLS],
         "cifar10": [photos("cifar10", cifar[:1], [40_000, 170_000], "--most", 10_000)],
     }

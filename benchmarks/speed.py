@@ -5,6 +5,7 @@ import functools
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import keras
 import numpy as np
@@ -12,6 +13,7 @@ import peers
 from timing import Finish, peak_memory, race
 
 import keras_calgan as kc
+from keras_calgan.training.executor import Executor
 
 sys.path.append(str(Path(__file__).parents[1] / "examples" / "paper"))
 from table_2 import paper_networks  # noqa: E402
@@ -115,6 +117,45 @@ def photo(arguments):
         race(f"The photo recipe at {side} pixels", contestants, arguments.steps, "step", 3)
 
 
+class Slow(keras.utils.PyDataset):
+    """Waits before each batch, as for a disk or a network."""
+
+    def __init__(self, images, seconds):
+        super().__init__()
+        self.batches, self.seconds = np.split(images, len(images) // 32), seconds
+
+    def __len__(self):
+        return len(self.batches)
+
+    def __getitem__(self, index):
+        time.sleep(self.seconds)
+        return self.batches[index]
+
+
+def waiting(arguments):
+    """The share of `fit`'s time that passes outside the compiled steps."""
+    images = np.random.default_rng(0).integers(256, size=(6400, 32, 32, 3), dtype="uint8")
+    model, spans, train = by_recipe(arguments.width), [], Executor.train
+
+    def timed(*inputs):
+        start, logs = time.perf_counter(), train(*inputs)
+        spans.append((start, time.perf_counter()))
+        return logs
+
+    def measure(title, data):
+        spans.clear()
+        with mock.patch.object(Executor, "train", timed):
+            model.fit(data, steps_per_epoch=5 * arguments.steps, verbose=0)
+        # The first call compiles.
+        total, busy = spans[-1][1] - spans[0][1], sum(end - start for start, end in spans[1:])
+        print(f"  {title:<52}{1 - busy / total:>10.2%}", flush=True)
+        return busy / (len(spans) - 1) / (5 * arguments.steps / len(spans))
+
+    print("Time between the steps of the standard CNN, batch 32")
+    step = measure("an array", images)
+    measure("a PyDataset that takes half a step for a batch", Slow(images, step / 2))
+
+
 def sample(arguments):
     for shape, data in (("vectors", IMAGES[:, 0, 0]), ("28x28 images", IMAGES[:, :28, :28, :1])):
         model = kc.CalibratedGAN(seed=0)
@@ -144,7 +185,10 @@ def memory(arguments):
         print(f"  {model:<52}{peak_memory('-c', code):>10.0f} MiB")
 
 
-ROWS = {row.__name__: row for row in (mixture, standard_cnn, sample, memory, photo, accelerator)}
+ROWS = {
+    row.__name__: row
+    for row in (mixture, standard_cnn, sample, memory, photo, waiting, accelerator)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import keras
 
-from keras_calgan import backend, recipes
+from keras_calgan import backend, precision, recipes
 from keras_calgan.configurable import Identifier
 from keras_calgan.data import codecs
 from keras_calgan.data.codecs import Codec
@@ -99,8 +99,12 @@ class Adaptation:
             raise ValueError(f"The model to start from is {kind}, so this one must be so too.")
         self.condition.expect(theirs)
         self.recipe, self.inherited = other.recipe, True
+        originals = other.players.generator, other.players.discriminator
         with self.replicas.scope():
-            self.use(*map(copy_network, (other.players.generator, other.players.discriminator)))
+            copies = [*map(copy_network, originals)]
+            for copy, original in zip(copies, originals, strict=True):
+                precision.restore(copy, precision.auto_layers(original))
+            self.use(*copies)
 
     def build(self, codec: Codec, outputs: int) -> None:
         """Makes networks for this codec, which need not be the one that they will train with."""

@@ -16,6 +16,7 @@ from keras_calgan import (
     exporting,
     migration,
     objectives,
+    precision,
     priors,
     saved_state,
 )
@@ -619,6 +620,9 @@ class CalibratedGAN(keras.Model):
             "data_range": self._adaptation.data_range,
             "format_version": saved_state.FORMAT_VERSION,
         }
+        if self.generator is not None:
+            networks = self.generator, self.discriminator
+            config["auto_layers"] = [precision.auto_layers(network) for network in networks]
         return keras.saving.serialize_keras_object(config)
 
     @classmethod
@@ -628,6 +632,8 @@ class CalibratedGAN(keras.Model):
         )
         # Keras builds the networks later, just before it calls `build_from_config`.
         networks = config.pop("generator"), config.pop("discriminator")
+        for network, names in zip(networks, config.pop("auto_layers", ()), strict=False):
+            precision.restore(network, names)
         model = cls(**config)
         model.generator, model.discriminator = networks
         return model

@@ -2,12 +2,13 @@
 
 import contextlib
 import contextvars
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import keras
 
 from keras_calgan import backend
 from keras_calgan.configurable import register
+from keras_calgan.keras_internals import all_layers
 
 PRECISIONS = ("auto", "float32", "mixed_bfloat16", "mixed_float16")
 _compute_dtype = contextvars.ContextVar("compute_dtype", default="float32")
@@ -48,3 +49,17 @@ def building_in(precision: str | None) -> Iterator[None]:
         yield
     finally:
         keras.config.set_dtype_policy(before)
+
+
+def auto_layers(network: keras.Model) -> list[str]:
+    """Names the layers with `AutoPolicy`. Keras makes it plain float32 in a copy or a file."""
+    return [x.name for x in all_layers(network) if isinstance(x.dtype_policy, AutoPolicy)]
+
+
+def restore(network: keras.Model, names: Collection[str]) -> None:
+    """Gives `AutoPolicy` back to the layers that `auto_layers` named."""
+    for layer in all_layers(network) if names else ():
+        if layer.name in names:
+            # A layer's own parts are made anew, under other names.
+            for part in [layer] if isinstance(layer, keras.Model) else all_layers(layer):
+                part.dtype_policy = AutoPolicy()

@@ -51,6 +51,10 @@ def test_auto_precision_follows_the_hardware_in_training_only(monkeypatch, tmp_p
         seen = dtypes_of(lambda loaded=loaded: loaded.fit(data, verbose=0))
         assert (True, dtype) in seen and has_it == ((True, "bfloat16") in seen)
 
+    tuned = kc.CalibratedGAN(start_from=model)
+    tuned.compile()
+    assert (True, "bfloat16") in dtypes_of(lambda: tuned.fit(data, verbose=0))
+
 
 def test_auto_precision_yields_to_the_users_policy():
     keras.config.set_dtype_policy("mixed_float16")

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import tiny
 
@@ -41,3 +42,17 @@ def test_a_run_folder_keeps_its_ratio_and_resumes(version, width, tmp_path):
     assert (
         kc.runs.train(data, run, settings, steps=3, calibrate=False, verbose=False).steps_done == 3
     )
+
+
+def test_a_table_model_keeps_its_columns_and_its_ratio():
+    model, expected = (
+        kc.runs.load_model(FIXTURES / "format_2" / "table.keras"),
+        np.load(FIXTURES / "format_2" / "table.npz"),
+    )
+    rows = pd.read_parquet(FIXTURES / "format_2" / "table.parquet")
+    generated = model.generate(expected["noise"])
+    pd.testing.assert_frame_equal(generated, rows, rtol=0.01)
+    np.testing.assert_allclose(model.log_density_ratio(rows), expected["ratios"], atol=1e-3)
+    assert list(model.sample(5, 0, refine=True)) == list(rows)
+    model.fit(rows, steps_per_epoch=1, verbose=0)
+    assert model.steps_done == 3

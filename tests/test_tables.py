@@ -236,3 +236,13 @@ def test_a_timed_run_on_a_small_table_ends_before_it_memorises(tmp_path, monkeyp
     assert (
         kc.runs.train(HOMES[:100], tmp_path, settings, minutes=5, calibrate=False).steps_done == 4
     )
+
+
+def test_missed_examples_of_a_table_are_its_rows():
+    model = kc.CalibratedGAN(architecture=kc.recipes.Table(width=8), seed=0)
+    model.compile()
+    model.fit(HOMES, steps_per_epoch=2, verbose=0)
+    model.calibrate(HOMES, steps=20)
+    missed, log_ratios = kc.density_ratio.missed_examples(model, HOMES, count=5)
+    top = np.argsort(-model.log_density_ratio(HOMES), kind="stable")[:5]
+    pd.testing.assert_frame_equal(missed, HOMES.iloc[top].reset_index(drop=True))
