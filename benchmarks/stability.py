@@ -8,6 +8,7 @@ import functools
 import itertools
 import math
 import sys
+import tempfile
 from pathlib import Path
 
 import pandas as pd
@@ -24,40 +25,60 @@ OBJECTIVES = {
     "hinge": {"objective": "hinge"},
     "logit_fgan": {"objective": "logit_fgan", "divergence": "rkl"},
 }
+STARTS = tempfile.TemporaryDirectory()
 RATE_FACTORS = (10**-0.5, 1.0, 10**0.5)
-# Each setting's recipe and steps. The last is the paper's, at half its width.
+# Each setting's recipe and steps. The last has the paper's networks and Adam, at a small width.
 SETTINGS = {
-    "photo": (kc.recipes.Photo(width=32, depth=1), 1000),
-    "table": (kc.recipes.Table(), 3000),
+    "photo": (kc.recipes.Photo(width=16, depth=0), 400),
+    "table": (kc.recipes.Table(), 2000),
     "batch_norm": (
-        kc.recipes.StandardCNN(normalization="batch", width=32, batch_size=64, augmentation=None),
-        3000,
+        kc.recipes.StandardCNN(normalization="batch", width=16, augmentation=None),
+        1000,
     ),
 }
 
 
 @functools.cache
-def evaluator(source):
-    data = kc.data.load(source)
+def evaluator(data):
     if data.schema is not None:
         return kc.evaluation.Evaluator(data, scores="detector_auc", count=5000, real_count=5000)
-    counts = {"count": 500, "real_count": 1000}
+    counts = {"count": 200, "real_count": 500}
     return kc.evaluation.Evaluator(data, "dinov2", scores="kernel_distance", **counts)
+
+
+def new_model(setting, data, seed, objective="rkl"):
+    # The paper keeps no average.
+    average = {"average_decay": None} if setting == "batch_norm" else {}
+    model = kc.CalibratedGAN(architecture=SETTINGS[setting][0], seed=seed, **average)
+    model.compile(**OBJECTIVES[objective])
+    model.adapt(data)
+    return model
+
+
+# Compiling takes as long as a run, so one model serves an objective's runs.
+compiled = functools.lru_cache(1)(new_model)
+
+
+@functools.cache
+def start(setting, data, seed):
+    """Saves all that a seed decides: the first weights, the noise and the order of the data."""
+    path = Path(STARTS.name, f"{setting}-{seed}.weights.h5")
+    new_model(setting, data, seed).save_weights(path)
+    return path
 
 
 def run(data, objective, factor, seed, picture, arguments, scratch):
     """Returns DINOv2's kernel distance, or the excess of the detector's AUC over one half."""
     recipe, steps = SETTINGS[arguments.setting]
-    rates = {x: factor * getattr(recipe, x) for x in ("generator_rate", "discriminator_rate")}
-    # The paper keeps no average.
-    average = {"average_decay": None} if arguments.setting == "batch_norm" else {}
-    model = kc.CalibratedGAN(architecture=recipe.replace(**rates), seed=seed, **average)
-    model.compile(**OBJECTIVES[objective])
+    model = compiled(arguments.setting, data, 0, objective)
+    model.load_weights(start(arguments.setting, data, seed))
+    model.optimizer.generator.learning_rate = factor * recipe.generator_rate
+    model.optimizer.discriminator.learning_rate = factor * recipe.discriminator_rate
     try:
         model.fit(data, steps_per_epoch=arguments.steps or steps, verbose=0)
     except FloatingPointError:
         return math.inf
-    scores = evaluator(arguments.source).score(model)
+    scores = evaluator(data).score(model)
     if data.schema is not None:
         return abs(scores["detector_auc"] - 0.5)
     kc.runs.write_samples(model, picture, 16, seed=0, overwrite=True)
@@ -65,7 +86,7 @@ def run(data, objective, factor, seed, picture, arguments, scratch):
 
 
 def report(results):
-    scores = pd.Series(results).rename_axis(["seed", "rate", "objective"])
+    scores = pd.Series(results).rename_axis(["objective", "seed", "rate"])
     by_objective = scores.groupby("objective", sort=False)
     limit = 2 * by_objective.median().min()
     summary = by_objective.agg(runs="size", median="median", worst="max")
@@ -80,11 +101,12 @@ if __name__ == "__main__":
     parser.add_argument("source", help="what `data.load` takes")
     parser.add_argument("--seeds", type=int, nargs="+", default=range(3))
     parser.add_argument("--objectives", nargs="+", choices=OBJECTIVES, default=OBJECTIVES)
+    parser.add_argument("--image-size", type=int)
     parser.add_argument("--steps", type=int)
     arguments = parser.parse_args()
-    data, runs = kc.data.load(arguments.source), {}
-    for key in itertools.product(arguments.seeds, RATE_FACTORS, arguments.objectives):
-        seed, factor, objective = key
+    data, runs = kc.data.load(arguments.source, arguments.image_size), {}
+    for key in itertools.product(arguments.objectives, arguments.seeds, RATE_FACTORS):
+        objective, seed, factor = key
         path = arguments.out / f"{arguments.setting}-{objective}-{100 * factor:.0f}-{seed}.json"
         picture = path.with_suffix(".png")
         runs[key] = path, functools.partial(run, data, objective, factor, seed, picture, arguments)
