@@ -8,6 +8,8 @@ import pytest
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # Most tests import Keras before the package.
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+# Two workers share the cores, and OpenMP's threads would spin while they wait for one.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 # Tests spend their time compiling, not running.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 

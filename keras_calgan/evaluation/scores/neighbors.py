@@ -90,6 +90,7 @@ class _Balls:
         tied = np.flatnonzero((nearest[:, -3] >= self._inner) | (nearest[:, -1] <= self._outer))
         on_rim = np.zeros(len(features))
         for rows, _, distances in distance_tiles(features[tied], features, center):
+            np.maximum(distances, 0, out=distances)
             inner, outer = self._inner[tied[rows], None], self._outer[tied[rows], None]
             on_rim[tied[rows]] += ((inner <= distances) & (distances <= outer)).sum(axis=1)
         # A ball of radius 0 has its own example on the rim, which is no neighbour.
@@ -105,7 +106,7 @@ class _Balls:
         holding = np.flatnonzero(distances.min(axis=1) <= self._outer[balls])
         ball, example = np.nonzero(distances[holding] <= self._outer[balls][holding, None])
         ball = holding[ball]
-        inside = distances[ball, example] < self._inner[balls][ball]
+        inside = distances[ball, example].clip(min=0) < self._inner[balls][ball]
         return ball, example, np.where(inside, 1.0, self._rim_weight[balls][ball])
 
 
