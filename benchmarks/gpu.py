@@ -21,8 +21,8 @@ def stages(arguments):
     """Returns each stage's jobs, which run side by side, as Python's arguments."""
     flowers, cifar, out = arguments.flowers, arguments.cifar10, arguments.out
 
-    def scaled(count):
-        return max(32, round(count * arguments.scale))
+    def scaled(count, least=32):
+        return max(least, round(count * arguments.scale))
 
     def photos(name, source, pictures, *options):
         marks = [scaled(count) for count in pictures]
@@ -30,13 +30,13 @@ def stages(arguments):
         return [script, *source, "--seeds", 0, "--out", out / name, *options, "--pictures", *marks]
 
     def table_3(cell):
-        options = ["--cells", cell, "--seeds", 0, "--steps", scaled(30_000), "--points", 1]
+        options = ["--cells", cell, "--seeds", 0, "--steps", scaled(30_000, 1), "--points", 1]
         options += ["--extractor", "inception_v3", "--count", scaled(5000)]
         return [ROOT / "examples/paper/table_3.py", *cifar, "--out", out / "table_3", *options]
 
     both = [flowers / "train", "--test", flowers / "test"]
     tests = [ROOT / f"tests/test_{name}.py" for name in CORE_TESTS]
-    steps = ["--steps", scaled(200)]
+    steps = ["--steps", scaled(200, 1)]
     return {
         "tests": [["-m", "pytest", "-q", "-n", min(8, os.cpu_count()), *tests]],
         "flowers": [

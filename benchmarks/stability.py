@@ -29,11 +29,11 @@ STARTS = tempfile.TemporaryDirectory()
 RATE_FACTORS = (10**-0.5, 1.0, 10**0.5)
 # Each setting's recipe and steps. The last has the paper's networks and Adam, at a small width.
 SETTINGS = {
-    "photo": (kc.recipes.Photo(width=16, depth=0), 400),
+    "photo": (kc.recipes.Photo(width=16, depth=0), 250),
     "table": (kc.recipes.Table(), 2000),
     "batch_norm": (
         kc.recipes.StandardCNN(normalization="batch", width=16, augmentation=None),
-        1000,
+        800,
     ),
 }
 
