@@ -133,7 +133,7 @@ def test_pictures_do_not_differ_from_themselves_and_fine_detail_counts():
     pictures = tiny.images(60, (1, 1, 1)).clip(30, 220) + tiny.images(60, (130, 8, 1)) // 64
     assert estimate_divergence(pictures, pictures, steps=20).value < 1e-3
     board = np.indices((130, 8, 1)).sum(axis=0) % 2 * 40 - 20
-    with pytest.warns(UserWarning, match="overlap too little"):
+    with pytest.warns(UserWarning, match="to be reliable"):
         assert estimate_divergence(pictures, (pictures + board).astype("uint8"), steps=60).value > 2
 
 
