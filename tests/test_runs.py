@@ -298,6 +298,7 @@ def test_a_timed_run_ends_on_time_and_is_then_finished(monkeypatch, tmp_path, bu
     for module in (runs.pacing, runs.training, runs.calibrating):
         monkeypatch.setattr(module, "time", fake)
     monkeypatch.setattr(kc.training.executor.Executor, "train", slow_train)
+    monkeypatch.setattr(kc.training.executor, "_MOST_STEPS_PER_CALL", 1)
     monkeypatch.setattr(kc.CalibratedGAN, "calibrate", slow_calibrate)
     data = kc.data.ArraySource(tiny.points(20_000))
     options = {"minutes": budget / 60, "checkpoint_seconds": budget, "verbose": False}
