@@ -154,3 +154,21 @@ def test_the_command_line_trains_fine_tunes_and_samples_photographs(
     assert np.load("samples.npy").shape == (2, 32, 32, 3)
     fronts = (kc.runs.load_model(run).discriminator.front for run in ("first", "second"))
     assert same(*(front.get_weights() for front in fronts))
+
+
+@pytest.mark.parametrize(
+    ("pictures", "name"),
+    [
+        (tiny.images(8, (64, 48)), "photo"),
+        (tiny.images(8, (64, 64, 1)), "photo"),
+        (tiny.images(8, (48, 48, 1)), "small_cnn"),
+        (tiny.images(8, (64, 64)) % 3, "small_cnn"),
+        (tiny.images(8, (64, 64)).astype("uint16") * 16, "small_cnn"),
+    ],
+)
+def test_large_grey_photographs_get_the_recipe_but_masks_and_scans_do_not(pictures, name, weights):
+    data = kc.data.ArraySource(pictures)
+    assert type(kc.runs.Settings().recipe(data)) is type(kc.recipes.get(name))
+    if pictures.shape[1:] == (64, 48):
+        model = kc.runs.Settings(width=2, weights=weights).new_model(data)
+        assert model.sample(2).shape == (2, 64, 48) and model.logits(pictures).shape == (8,)

@@ -85,7 +85,7 @@ class MLP(_ReadyMade):
 
 @register
 class SmallCNN(_ReadyMade):
-    """`networks.small_cnn`, the default for grey or small images. It needs no pretrained weights.
+    """`networks.small_cnn`, the default for other than photographs. It needs no pretrained weights.
 
     Beside the fields of `Recipe` it has `width`, `latent_size` and `normalization`. A conditional
     discriminator gets a second head, which sees how alike the pictures of a batch are.

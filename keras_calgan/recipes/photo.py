@@ -20,7 +20,7 @@ from keras_calgan.types import Batch, Config
 
 @register
 class Photo(Recipe):
-    """The default for colour pictures of 32 pixels or more: it learns from pretrained features.
+    """Learns from pretrained features: the default for colour from 32 pixels, and grey from 64.
 
     The discriminator starts with a frozen ResNet-18. Its weights, under the Apache-2.0 licence, are
     fetched once from `timm/resnet18.a1_in1k` on Hugging Face, and then saved with the model.

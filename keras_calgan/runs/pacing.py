@@ -96,10 +96,11 @@ class Pacer(keras.callbacks.Callback):
                 signal.signal(number, handler)
 
     def on_train_begin(self, logs: Logs | None = None) -> None:
-        if self._paused_at is not None:
-            self._checkpoint_seconds = self.elapsed - self._paused_at
         # Checkpoints thin out as the run goes on, so that they stay a small part of its time.
         stretch = min(max(self.elapsed / 2, _SHORTEST_STRETCH), _LONGEST_STRETCH)
+        # A checkpoint just before the last one would be wasted.
+        if self.elapsed + 1.5 * stretch > self._seconds - self._reserve:
+            stretch = math.inf
         self._pause_at = self.elapsed + (self._stretch or stretch)
 
     def on_train_batch_end(self, batch: int, logs: Logs | None = None) -> None:
@@ -115,7 +116,8 @@ class Pacer(keras.callbacks.Callback):
         self._paused_at = self.elapsed
 
     def report(self, step: int, name: str, score: float, best: float) -> None:
-        """Prints a line for a checkpoint."""
+        """Prints a line for a checkpoint, and notes how long that took."""
+        self._checkpoint_seconds = self.elapsed - (self._paused_at or self.elapsed)
         self._score = f"{name} {score:.4g}, " + (
             "the best" if score <= best else f"best {best:.4g}"
         )

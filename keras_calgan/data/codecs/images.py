@@ -13,7 +13,7 @@ from keras_calgan.types import DataRange, Shape
 
 # Bytes that stay below this are the levels of a mask, and not a nearly black picture.
 MASK_LEVELS = 16
-_SMALLEST_PHOTO = 32
+_SMALLEST_PHOTO, _SMALLEST_GREY_PHOTO = 32, 64
 # Fewer images than this may well cover only a part of their range.
 _IMAGES_THAT_SHOW_THEIR_RANGE = 32
 
@@ -62,11 +62,11 @@ class Images(Scaled):
     def default_recipe(self) -> str:
         check_channels_last(self.shape)
         sides, channels = self.shape[:2], self.shape[2:]
-        if (
-            channels in ((3,), (4,))
-            and max(sides) >= _SMALLEST_PHOTO
-            and min(sides) >= _SMALLEST_PHOTO / 2
-        ):
+        # Other grey images are masks or measurements, which the pretrained network has not seen.
+        grey = channels in ((), (1,)) and self.dtype == "uint8" and self.data_range == (0, 255)
+        smallest = _SMALLEST_GREY_PHOTO if grey else _SMALLEST_PHOTO
+        large = len(sides) == 2 and max(sides) >= smallest and min(sides) >= smallest / 2
+        if large and (grey or channels in ((3,), (4,))):
             return "photo"
         return "small_cnn" if len(self.shape) in (2, 3) else "mlp"
 
