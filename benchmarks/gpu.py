@@ -36,7 +36,7 @@ def stages(arguments):
 
     both = [flowers / "train", "--test", flowers / "test"]
     tests = [ROOT / f"tests/test_{name}.py" for name in CORE_TESTS]
-    steps = ["--steps", scaled(200, 1)]
+    steps = ["--steps", scaled(200, 1), "--width", scaled(64, 4)]
     return {
         "tests": [["-m", "pytest", "-q", "-n", min(8, os.cpu_count()), *tests]],
         "flowers": [
@@ -81,7 +81,7 @@ if __name__ == "__main__":
     add("--out", type=Path, default=Path("results/gpu"))
     add("--stages", nargs="+", help="by default, all")
     add("--minutes", type=float, default=9)
-    add("--scale", type=float, default=1, help="multiplies the steps of every job")
+    add("--scale", type=float, default=1, help="shrinks every job: 0 is a rehearsal")
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
     deadline, jobs, outcomes = time.monotonic() + 60 * arguments.minutes, stages(arguments), []
