@@ -4,7 +4,6 @@ import collections
 import functools
 import os
 import statistics
-import time
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -25,7 +24,6 @@ TRANSPARENT_PICTURES, TRANSPARENT_PIXELS = 0.1, 0.01
 # What scanners and cameras put in a 16-bit file.
 _DEPTHS = (8, 10, 12, 14, 16)
 _FILES_PER_TASK = 16
-_START_SECONDS, _QUICK_SECONDS = 0.02, 0.0003
 
 Result = TypeVar("Result")
 
@@ -203,20 +201,11 @@ def _by_type(files: Sequence[File]) -> str:
 
 
 def _in_parallel(function: Callable[[File], Result], files: Sequence[File]) -> list[Result]:
-    results: list[Result] = []
-    with warnings.catch_warnings():
+    workers = os.cpu_count() or 1
+    step = max(1, min(_FILES_PER_TASK, len(files) // workers))
+    tasks = [files[start : start + step] for start in range(0, len(files), step)]
+    with warnings.catch_warnings(), ThreadPoolExecutor(workers) as pool:
         # Pillow warns of broken notes in sound files, without naming the file.
         warnings.filterwarnings("ignore", module="PIL")
-        # Quick files are mostly Python's work, at which threads only take turns. A little time is
-        # allowed for importing decoders.
-        deadline = time.monotonic() + _START_SECONDS
-        while len(results) < len(files) and time.monotonic() < deadline:
-            results.append(function(files[len(results)]))
-            deadline += _QUICK_SECONDS
-        rest, workers = files[len(results) :], os.cpu_count() or 1
-        step = max(1, min(_FILES_PER_TASK, len(rest) // workers))
-        tasks = [rest[start : start + step] for start in range(0, len(rest), step)]
-        with ThreadPoolExecutor(workers) as pool:
-            # On an error, `map` cancels the tasks that have not started.
-            done = pool.map(lambda task: [*map(function, task)], tasks)
-            return results + [result for task in done for result in task]
+        # On an error, `map` cancels the tasks that have not started.
+        return [x for done in pool.map(lambda task: [*map(function, task)], tasks) for x in done]
