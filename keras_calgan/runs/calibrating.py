@@ -52,18 +52,18 @@ def _calibrate(model: CalibratedGAN, data: ArraySource, seconds: float) -> Calib
     short, plenty = (4000, 1500) if model.codec.is_image else (1000, 6000)
     # A short run gets a short calibration.
     wanted = None if model.steps_done > short else model.steps_done // 3 + 1
-    deadline, steps = time.monotonic() + seconds, _FIRST_TRY_STEPS
-    order = np.random.default_rng(0).permutation(data.size)
-    while seconds < math.inf and steps < (wanted or plenty):
-        began, some = time.monotonic(), np.sort(order[: _EXAMPLES_PER_STEP * steps])
+    deadline, effort = time.monotonic() + seconds, _FIRST_TRY_STEPS
+    order, most = np.random.default_rng(0).permutation(data.size), wanted or plenty
+    while seconds < math.inf and effort < max(most, data.size / _EXAMPLES_PER_STEP):
+        began, some = time.monotonic(), np.sort(order[: _EXAMPLES_PER_STEP * effort])
         try:
-            report = model.calibrate(data.subset(some), steps=steps)
+            report = model.calibrate(data.subset(some), steps=min(effort, most))
         except TooFewExamples:
             break
         room = (deadline - time.monotonic()) / (time.monotonic() - began)
         if room < 2:
             return report
-        steps = int(steps * room)
+        effort = int(effort * room)
     return model.calibrate(data, steps=wanted)
 
 
