@@ -66,17 +66,17 @@ def tuned_mnist_networks():
     return generator, discriminator
 
 
-def pytorch_loop(images, width=64, fast=False):
+def pytorch_loop(images, width=64, mode=None):
     """Returns `run(steps)` for the standard CNN.
 
-    `fast` adds bfloat16, channels last, fused Adam and `torch.compile`.
+    A `mode` adds bfloat16, channels last, fused Adam and `torch.compile` in that mode.
     """
     import torch
     from torch import nn
     from torch.nn.functional import softplus
     from torch.nn.utils import spectral_norm
 
-    device = "cuda" if torch.cuda.is_available() else "cpu"
+    device, fast = "cuda" if torch.cuda.is_available() else "cpu", mode is not None
     parts = [nn.Linear(128, 128 * width), nn.Unflatten(1, (8 * width, 4, 4))]
     for channels in (8 * width, 4 * width, 2 * width):
         parts += [
@@ -100,7 +100,10 @@ def pytorch_loop(images, width=64, fast=False):
         net: torch.optim.Adam(net.parameters(), 2e-4, (0.5, 0.999), fused=fast or None)
         for net in (generator, discriminator)
     }
-    generate, judge = (torch.compile(net) if fast else net for net in (generator, discriminator))
+    generate, judge = (
+        torch.compile(net, mode=mode, dynamic=False) if fast else net
+        for net in (generator, discriminator)
+    )
     data = torch.as_tensor(images, device=device).permute(0, 3, 1, 2)
     data = data.contiguous(memory_format=layout)
 
@@ -111,6 +114,7 @@ def pytorch_loop(images, width=64, fast=False):
 
     def run(steps):
         for _ in range(steps):
+            torch.compiler.cudagraph_mark_step_begin()
             real = data[torch.randint(len(data), (64,), device=device)]
             with torch.autocast(device, torch.bfloat16, enabled=fast):
                 with torch.no_grad():

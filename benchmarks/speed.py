@@ -90,13 +90,14 @@ def standard_cnn(arguments):
 
 def accelerator(arguments):
     steps = arguments.steps
+    modes = {
+        "plain PyTorch, float32": None,
+        "PyTorch, bfloat16 and torch.compile": "default",
+        "the same, with CUDA graphs": "reduce-overhead",
+    }
     contestants = {
-        "plain PyTorch, float32": functools.partial(
-            peers.pytorch_loop(IMAGES, arguments.width), steps
-        ),
-        "PyTorch, bfloat16 and torch.compile": functools.partial(
-            peers.pytorch_loop(IMAGES, arguments.width, fast=True), steps
-        ),
+        name: functools.partial(peers.pytorch_loop(IMAGES, arguments.width, mode), steps)
+        for name, mode in modes.items()
     }
     contestants["ours, float32"] = fitting(ours(cnn(arguments.width)), IMAGES, 64, steps)
     recipe = fitting(by_recipe(arguments.width), IMAGES, 64, steps)
